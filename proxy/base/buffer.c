@@ -1,0 +1,147 @@
+#include "base/buffer.h"
+
+#include "base/utf8.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    SMALLEST_SHIFT = 8,
+    LARGEST_SPARE_SHIFT = 21,
+#ifdef __SANITIZE_ADDRESS__
+    SPARE_LIMIT = 0, /* reuse would hide a use after free */
+#else
+    SPARE_LIMIT = 64 << 20,
+#endif
+};
+
+struct spare {
+    struct spare *next;
+};
+
+/* Capacities up to the largest spare are powers of two; spares[n] holds free blocks of 2^n bytes. */
+static struct spare *spares[LARGEST_SPARE_SHIFT + 1];
+static size_t spare_bytes;
+static size_t bytes_in_use;
+
+static size_t capacity_for(size_t size)
+{
+    if (size > (size_t)1 << LARGEST_SPARE_SHIFT)
+        return size + size / 4;
+    if (size <= (size_t)1 << SMALLEST_SHIFT)
+        return (size_t)1 << SMALLEST_SHIFT;
+    return (size_t)1 << (64 - __builtin_clzll(size - 1));
+}
+
+static struct spare **spares_of(size_t capacity)
+{
+    return capacity <= (size_t)1 << LARGEST_SPARE_SHIFT ? &spares[__builtin_ctzll(capacity)] : NULL;
+}
+
+static char *take_block(size_t capacity)
+{
+    bytes_in_use += capacity;
+    struct spare **list = spares_of(capacity);
+    if (!list || !*list)
+        return alloc_resize(NULL, capacity);
+    struct spare *spare = *list;
+    *list = spare->next;
+    spare_bytes -= capacity;
+    return (char *)spare;
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    if (!buffer->block)
+        return;
+    bytes_in_use -= buffer->capacity;
+    struct spare **list = spares_of(buffer->capacity);
+    if (list && spare_bytes + buffer->capacity <= SPARE_LIMIT) {
+        struct spare *spare = (struct spare *)(void *)buffer->block;
+        spare->next = *list;
+        *list = spare;
+        spare_bytes += buffer->capacity;
+    } else {
+        free(buffer->block);
+    }
+    *buffer = (struct buffer){0};
+}
+
+void buffer_grow(struct buffer *buffer, size_t room)
+{
+    size_t size = buffer_size(buffer);
+    /* Sliding is paid for by the bytes consumed since the last slide, which keeps appends linear. */
+    if (buffer->block && buffer->start >= size / 4) {
+        memmove(buffer->block, buffer->block + buffer->start, size);
+        buffer->start = 0;
+        buffer->end = size;
+        if (buffer->capacity - size >= room)
+            return;
+    }
+    size_t capacity = capacity_for(buffer->end + room);
+    if (buffer->block && !spares_of(buffer->capacity)) {
+        buffer->block = alloc_resize(buffer->block, capacity);
+        bytes_in_use += capacity - buffer->capacity;
+        buffer->capacity = capacity;
+        return;
+    }
+    struct buffer grown = {.block = take_block(capacity), .end = size, .capacity = capacity};
+    memcpy(grown.block, buffer_slice(buffer).data, size);
+    buffer_free(buffer);
+    *buffer = grown;
+}
+
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list values)
+{
+    va_list again;
+    va_copy(again, values);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    (void)vsnprintf(buffer_reserve(buffer, size + 1), size + 1, format, values);
+    buffer->end += size;
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    buffer_vprintf(buffer, format, values);
+    va_end(values);
+}
+
+void buffer_append_printable(struct buffer *buffer, struct slice text)
+{
+    while (text.size > 0) {
+        unsigned char first = (unsigned char)text.data[0];
+        size_t size = first < ' ' || first == 0x7f ? 0 : utf8_character_size(text);
+        if (size)
+            buffer_append(buffer, (struct slice){text.data, size});
+        else
+            buffer_printf(buffer, "\\x%02x", first);
+        text = slice_from(text, size ? size : 1);
+    }
+}
+
+void buffer_consume(struct buffer *buffer, size_t size)
+{
+    buffer->start += size;
+    if (buffer->start == buffer->end)
+        buffer_free(buffer);
+}
+
+void buffer_move(struct buffer *to, struct buffer *from)
+{
+    if (buffer_size(to) == 0) {
+        buffer_free(to);
+        *to = *from;
+        *from = (struct buffer){0};
+    } else {
+        buffer_append(to, buffer_slice(from));
+        buffer_free(from);
+    }
+}
+
+size_t buffer_memory_in_use(void)
+{
+    return bytes_in_use;
+}

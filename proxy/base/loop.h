@@ -1,0 +1,52 @@
+/* loop.h: the event loop, its clock and timers. A turn handles every ready socket and then its chores,
+ * which is how all that one turn gathers for a socket goes out in one write. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    MILLISECOND_US = 1000,
+    SECOND_US = 1000000,
+};
+
+/* Chores of an earlier phase always run first, even those that a later phase adds. */
+enum loop_phase {
+    PHASE_WORK,           /* callbacks that must not run inside their caller */
+    PHASE_SEAL,           /* stamps are put ahead of the writes gathered */
+    PHASE_WRITE_UPSTREAM, /* Redis gets its work before clients get their replies */
+    PHASE_WRITE_CLIENTS,
+    PHASE_FREE, /* nothing refers to closed objects any more */
+    PHASE_COUNT,
+};
+
+/* Embedded in its owner, which `run` finds with CONTAINER_OF. */
+struct chore {
+    void (*run)(struct chore *chore);
+    struct chore *next;
+    bool queued;
+};
+
+typedef void (*loop_callback)(void *context);
+
+void loop_init(void);
+struct event_base *loop_base(void);
+void loop_run(void);
+void loop_stop(void);
+
+/* Runs the chore once at the end of this turn, however often it is asked for. */
+void loop_defer(struct chore *chore, enum loop_phase phase);
+
+/* Calls back once, after about this long. For retries: it cannot be cancelled. */
+void loop_after(int64_t delay_us, loop_callback callback, void *context);
+
+/* The monotonic clock, now or as first read in this turn. Only for intervals: dates come from Redis. */
+int64_t clock_now_us(void);
+int64_t loop_now_us(void);
+
+/* A timer exact to microseconds. It holds a descriptor, so it is for long-lived owners. */
+struct timer *timer_new(loop_callback callback, void *context);
+/* Fires once, never early, in place of any earlier start. */
+void timer_start(struct timer *timer, int64_t delay_us);
+void timer_stop(struct timer *timer);
+void timer_free(struct timer *timer);

@@ -1,0 +1,26 @@
+/* stats.h: counters of the request path. The sweeper and the dispatcher keep their own. */
+#pragma once
+
+#include <stdint.h>
+
+struct stats {
+    uint64_t connected_clients;
+    uint64_t connections_received;
+    uint64_t connections_rejected; /* by max-clients or protected mode */
+    uint64_t clients_dropped;      /* for exceeding a buffer limit */
+    uint64_t protocol_errors;
+    uint64_t commands_total;
+
+    uint64_t upstream_connections;
+    uint64_t private_connections; /* of those, lent to one client */
+    uint64_t upstream_connects;
+    uint64_t upstream_failures; /* connections that could not be made, or broke while in use */
+    uint64_t cluster_redirects;
+
+    uint64_t writes_stamped; /* write commands, however many keys each has */
+    uint64_t stamp_batches;
+    uint64_t stamps_repeated; /* writes stamped again after their reply */
+    uint64_t stamp_failures;  /* stamp scripts that failed, whether or not a repeat made up for it */
+};
+
+extern struct stats stats;

@@ -1,0 +1,51 @@
+/* stream.h: bytes to and from one socket, plain or TLS. What is written during a loop turn goes out at its
+ * end in one system call. Handlers never run inside a call to this module, except stream_replay. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/loop.h"
+
+#include <event2/event_struct.h>
+#include <openssl/types.h>
+
+struct stream;
+
+struct stream_handlers {
+    /* Returns how many bytes it consumed. The rest is offered again, with more behind it. */
+    size_t (*input)(struct stream *stream, struct slice bytes);
+    /* Some output has left. */
+    void (*sent)(struct stream *stream);
+    /* The peer sends no more, but may still read. */
+    void (*ended)(struct stream *stream);
+    void (*failed)(struct stream *stream, const char *reason);
+    enum loop_phase write_phase;
+};
+
+/* Embedded in its owner, which must not be freed before PHASE_FREE of the turn that closes it. */
+struct stream {
+    const struct stream_handlers *handlers;
+    int fd;
+    bool open, paused, at_end;
+    bool clogged; /* the socket took less than it was given; `writable` is armed */
+    struct buffer in, out;
+    size_t expected; /* a hint from the owner: the input is useless until it is this long */
+    struct chore flush;
+    struct bufferevent *tls; /* if set, it does the reading and writing */
+    struct event readable, writable;
+};
+
+/* Takes a connected, non-blocking socket, and `ssl` unless NULL, already set to accept or connect. */
+void stream_open(struct stream *stream, int fd, SSL *ssl, const struct stream_handlers *handlers);
+/* Drops what is unsent. Harmless on a stream that is closed or was never opened. */
+void stream_close(struct stream *stream);
+
+void stream_write(struct stream *stream, struct slice bytes);
+/* For writing in place: whatever is appended to this buffer in this turn is sent. */
+struct buffer *stream_output(struct stream *stream);
+size_t stream_unsent(const struct stream *stream);
+
+void stream_pause(struct stream *stream, bool paused);
+/* Offers the unconsumed input again. Not to be called from the input handler. */
+void stream_replay(struct stream *stream);
+/* Tells the peer that no more will be sent. Nothing may be unsent. */
+void stream_end_output(struct stream *stream);

@@ -1,0 +1,37 @@
+/* condition.h: what makes a key stale, in sweep rules and LCN commands alike. All that is given must hold. */
+#pragma once
+
+#include "base/buffer.h"
+
+enum {
+    CONDITION_UNSET = -1,
+};
+
+struct conditions {
+    int64_t below;
+    int64_t lag;
+    int64_t older_than_ms;
+    int64_t unused_for_ms;
+};
+
+#define NO_CONDITIONS                                                                                        \
+    ((struct conditions){CONDITION_UNSET, CONDITION_UNSET, CONDITION_UNSET, CONDITION_UNSET})
+
+enum condition_result {
+    CONDITION_READ,    /* `*at` has moved past the keyword and its value */
+    CONDITION_UNKNOWN, /* the word at `*at` names no condition */
+    CONDITION_INVALID, /* `error` names the condition and says what it accepts */
+};
+
+/* Reads one condition. One that is given twice keeps its stricter value. */
+MUST_CHECK enum condition_result condition_parse(struct args args, size_t *at, struct conditions *conditions,
+                                                 struct buffer *error);
+bool conditions_any(const struct conditions *conditions);
+/* Appends them as condition_parse reads them. */
+void conditions_format(const struct conditions *conditions, struct buffer *out);
+
+struct sweep_rule {
+    struct slice pattern;
+    bool never;
+    struct conditions conditions;
+};

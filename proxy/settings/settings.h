@@ -1,0 +1,82 @@
+/* settings.h: the settings in force. A change replaces them whole, so read `settings` afresh each time and
+ * copy whatever must outlive the current callback. */
+#pragma once
+
+#include "base/log.h"
+#include "settings/address.h"
+#include "settings/condition.h"
+
+struct address_list {
+    struct address *at;
+    size_t count;
+};
+
+struct rule_list {
+    struct sweep_rule *at;
+    size_t count;
+};
+
+struct upstream_setting {
+    struct address_list addresses; /* the server, or all its sentinels */
+    char *master_name;             /* NULL unless the addresses are sentinels */
+    char *user;                    /* NULL means "default" */
+    char *password;                /* NULL means not to sign in; may come from upstream-password-file */
+};
+
+/* A file or secret that is not set is NULL. A key that is not set has NULL data. */
+struct settings {
+    struct address_list listen;
+    struct address_list tls_listen;
+    bool reuse_port;
+    struct address_list metrics; /* at most one */
+    enum log_level log_level;
+    int64_t shutdown_timeout_ms;
+
+    struct upstream_setting upstream;
+    char *sentinel_user;
+    char *sentinel_password;
+    bool share_connections;
+    int64_t connect_timeout_ms;
+    int64_t upstream_timeout_ms; /* 0 waits for ever */
+
+    char *tls_cert_file;
+    char *tls_key_file;
+    char *tls_ca_cert_file; /* if set, clients must show a certificate that it signed */
+    bool upstream_tls;      /* also set by rediss:// */
+    bool upstream_tls_verify;
+    char *upstream_tls_ca_cert_file; /* if not set, the system's */
+    char *upstream_tls_cert_file;
+    char *upstream_tls_key_file;
+
+    int64_t max_clients;
+    int64_t max_request_size;
+    int64_t max_arguments;
+    int64_t client_buffer_limit;
+    int64_t subscriber_buffer_limit;
+    int64_t total_buffer_limit;
+
+    struct rule_list sweep;
+    int64_t sweep_interval_ms;
+    int64_t sweep_time_percent;
+    char *sweep_archive;
+    int64_t sweep_archive_max_key_size;
+
+    struct slice timeout_queue;
+    struct slice timeout_capture;
+    int64_t timeout_max_payload;
+};
+
+extern const struct settings *settings;
+
+/* Reads the command line and the file it names. Exits after --help, --version or a bad setting.
+ * Returns whether --check was given. */
+bool settings_load(int argc, char **argv);
+
+/* Reads the file and flags again. On failure nothing changes and `error` says why. */
+MUST_CHECK bool settings_reload(struct buffer *error);
+
+/* Registers a check that settings must pass before they take effect, such as loading their certificates. */
+void settings_add_check(bool (*check)(const struct settings *candidate, struct buffer *error));
+
+/* Registers a function to call after every change. */
+void settings_on_change(void (*changed)(void));

@@ -1,0 +1,39 @@
+-- How stamps are stored. A stamp is 13 bytes, big-endian: 7 of LCN and 6 of Unix milliseconds.
+-- The counter is a field of the same hash, so that numbers and stamps are lost or restored together.
+-- luacheck: push ignore 211
+local OWN_PREFIX = '__lcnproxy:'
+local COUNTER = '__lcnproxy:counter'
+
+local function pack_stamp(lcn, written_ms)
+    return struct.pack('>I7I6', lcn, written_ms)
+end
+
+-- Returns the LCN and the time, or nothing for a missing or damaged stamp.
+local function unpack_stamp(stamp)
+    if stamp and #stamp == 13 then
+        local lcn, written_ms = struct.unpack('>I7I6', stamp)
+        return lcn, written_ms
+    end
+end
+
+-- Redis's clock in Unix milliseconds and microseconds.
+local function read_clock()
+    local time = redis.call('TIME')
+    return time[1] * 1000 + math.floor(time[2] / 1000), time[1] * 1000000 + time[2]
+end
+
+-- Takes `count` numbers and returns the first. In a Cluster, `floor` is the clock in microseconds.
+local function take_numbers(stamps, count, floor)
+    local first = redis.call('HINCRBY', stamps, COUNTER, count) - count + 1
+    if floor and first < floor then
+        first = floor
+        redis.call('HSET', stamps, COUNTER, string.format('%.0f', floor + count - 1))
+    end
+    return first
+end
+
+-- With memory full, Redis refuses a script's writes only until it has made one, even one that does nothing.
+local function lift_memory_check(stamps)
+    redis.call('HDEL', stamps, OWN_PREFIX)
+end
+-- luacheck: pop

@@ -1,0 +1,42 @@
+/* commands.h: the server's own table of commands, and the keys that each one writes. */
+#pragma once
+
+#include "base/histogram.h"
+#include "resp/value.h"
+
+#include <uthash.h>
+
+enum command_flag {
+    COMMAND_WRITES = 1 << 0, /* its written keys are stamped: a `write` command, or a script */
+    COMMAND_SCRIPT = 1 << 1, /* it may write nothing, or write and then fail */
+    COMMAND_BLOCKS = 1 << 2,
+    COMMAND_MODULE = 1 << 3,
+    COMMAND_NO_AUTH = 1 << 4,
+};
+
+/* Commands are never freed, so their statistics and pointers to them outlive a reload of the table. */
+struct command {
+    char *name; /* lower case; "config|get" for a subcommand */
+    int arity;  /* negative: at least that many words */
+    unsigned flags;
+    struct key_spec *specs;
+    size_t spec_count;
+    const struct key_quirk *quirk;
+    bool has_subcommands;
+
+    const struct handling *handling; /* the relay's way with it, cached there on first use */
+    struct histogram *latency;       /* NULL until it is first called */
+    UT_hash_handle hh;
+};
+
+/* Takes in the reply to COMMAND or COMMAND INFO. */
+void commands_learn(const redisReply *table);
+/* The command or subcommand that these words call, or NULL. */
+struct command *commands_find(struct args args);
+bool command_accepts(const struct command *command, size_t word_count);
+
+/* An entry that only carries statistics, for one of the proxy's verbs or for all unknown commands. */
+struct command *commands_add_own(const char *name);
+void command_note_call(struct command *command, int64_t latency_us);
+/* Visits every command that has been called. Clients cannot add names to this set. */
+void commands_each_called(void (*visit)(const struct command *command, void *context), void *context);

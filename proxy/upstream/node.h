@@ -1,0 +1,30 @@
+/* node.h: one Redis server. Nodes are never freed, so a pointer to one may be kept across callbacks. */
+#pragma once
+
+#include "settings/address.h"
+
+struct node {
+    struct address
+        address; /* under Sentinel it changes with the master, and has no host until one is known */
+    char name[ADDRESS_TEXT_SIZE];
+
+    /* After a failure to connect, requests fail at once until retry_at_us. */
+    int failures;
+    int64_t retry_at_us;
+    char last_error[128];
+
+    struct link *links;        /* all that are open or opening */
+    struct own_line *lines[2]; /* see own.c */
+    struct node *next;
+};
+
+/* The node at this address, made if new. */
+struct node *node_at(const struct address *address);
+/* Gives the node another address. Close its links as well: link_close_all. */
+void node_move(struct node *node, const struct address *address);
+/* The first of all nodes ever known, linked by `next`. */
+struct node *node_first(void);
+
+void node_note_failure(struct node *node, const char *error);
+void node_note_success(struct node *node);
+bool node_is_backing_off(const struct node *node);

@@ -1,0 +1,21 @@
+#include "upstream/own_keys.h"
+
+#include "upstream/slot.h"
+
+#define FORMAT_PREFIX OWN_PREFIX "v1:"
+
+static const char *const names[OWN_KEY_COUNT] = {
+    [OWN_STAMPS] = FORMAT_PREFIX "stamps",       [OWN_QUEUES] = FORMAT_PREFIX "queues",
+    [OWN_TASKS] = FORMAT_PREFIX "tasks",         [OWN_DUE] = FORMAT_PREFIX "due",
+    [OWN_DELIVERED] = FORMAT_PREFIX "delivered", [OWN_DEAD] = FORMAT_PREFIX "dead",
+    [OWN_RECEIPTS] = FORMAT_PREFIX "receipts",
+};
+
+struct own_key_name own_key(enum own_key kind, int slot)
+{
+    struct own_key_name name;
+    char *end = stpcpy(name.text, names[kind]);
+    if (slot != NO_SLOT)
+        stpcpy(stpcpy(stpcpy(end, ":{"), slot_tag(slot)), "}");
+    return name;
+}
