@@ -12,6 +12,7 @@ enum {
     NOTES_A_WINDOW = 200,
 };
 
+const char *const log_level_names[] = {"debug", "info", "warning", "error"};
 enum log_level log_threshold = LEVEL_INFO;
 
 static bool within_budget(struct log_site *site, enum log_level level)
@@ -37,7 +38,6 @@ static void append_time(struct buffer *line)
 
 void log_write(struct log_site *site, enum log_level level, const char *format, ...)
 {
-    static const char *const names[] = {"debug", "info", "warning", "error"};
     if (!within_budget(site, level)) {
         site->left_out++;
         return;
@@ -50,7 +50,7 @@ void log_write(struct log_site *site, enum log_level level, const char *format, 
 
     struct buffer line = {0};
     append_time(&line);
-    buffer_printf(&line, " %s ", names[level]);
+    buffer_printf(&line, " %s ", log_level_names[level]);
     buffer_append_printable(&line, buffer_slice(&message));
     if (site->left_out)
         buffer_printf(&line, " (and %u more like it)", site->left_out);

@@ -19,6 +19,7 @@ struct log_site {
     unsigned left_out;
 };
 
+extern const char *const log_level_names[];
 extern enum log_level log_threshold;
 
 void log_write(struct log_site *site, enum log_level level, const char *format, ...) PRINTF_LIKE(3);

@@ -8,6 +8,15 @@ bool slice_is(struct slice slice, const char *keyword)
            (slice.size == 0 || strncasecmp(slice.data, keyword, slice.size) == 0);
 }
 
+bool slice_take_prefix(struct slice *slice, const char *prefix)
+{
+    size_t size = strlen(prefix);
+    if (slice->size < size || !slice_is((struct slice){slice->data, size}, prefix))
+        return false;
+    *slice = slice_from(*slice, size);
+    return true;
+}
+
 bool slice_to_integer(struct slice slice, int64_t *value)
 {
     bool negative = slice.size > 0 && slice.data[0] == '-';

@@ -51,6 +51,9 @@ static inline bool slice_contains(struct slice slice, struct slice part)
 /* Whether the slice is this keyword, in any letter case. */
 bool slice_is(struct slice slice, const char *keyword);
 
+/* Drops this prefix, in any letter case, if the slice starts with it. */
+bool slice_take_prefix(struct slice *slice, const char *prefix);
+
 /* Reads an integer exactly as Redis does: no spaces, no plus sign, no leading zero. */
 MUST_CHECK bool slice_to_integer(struct slice slice, int64_t *value);
 

@@ -1,7 +1,7 @@
 /* address.h: where to listen or connect. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 enum {
     ADDRESS_HOST_SIZE = 256,
@@ -15,8 +15,17 @@ struct address {
     bool tls;
 };
 
+struct address_list {
+    struct address *at;
+    size_t count;
+};
+
 /* Reads `host:port`, `[::1]:port` or `unix:PATH`. Returns NULL, or what is wrong. */
 MUST_CHECK const char *address_parse(struct slice text, struct address *address);
 /* Writes the form that address_parse reads, and returns `text`. */
 const char *address_format(const struct address *address, char text[ADDRESS_TEXT_SIZE]);
+/* Whether they name the same place, with or without TLS. */
 bool address_equal(const struct address *a, const struct address *b);
+
+void address_list_add(struct address_list *list, const struct address *address);
+void address_list_format(const struct address_list *list, const char *separator, struct buffer *out);

@@ -29,9 +29,3 @@ MUST_CHECK enum condition_result condition_parse(struct args args, size_t *at, s
 bool conditions_any(const struct conditions *conditions);
 /* Appends them as condition_parse reads them. */
 void conditions_format(const struct conditions *conditions, struct buffer *out);
-
-struct sweep_rule {
-    struct slice pattern;
-    bool never;
-    struct conditions conditions;
-};

@@ -3,25 +3,8 @@
 #pragma once
 
 #include "base/log.h"
-#include "settings/address.h"
-#include "settings/condition.h"
-
-struct address_list {
-    struct address *at;
-    size_t count;
-};
-
-struct rule_list {
-    struct sweep_rule *at;
-    size_t count;
-};
-
-struct upstream_setting {
-    struct address_list addresses; /* the server, or all its sentinels */
-    char *master_name;             /* NULL unless the addresses are sentinels */
-    char *user;                    /* NULL means "default" */
-    char *password;                /* NULL means not to sign in; may come from upstream-password-file */
-};
+#include "settings/rule.h"
+#include "settings/upstream_url.h"
 
 /* A file or secret that is not set is NULL. A key that is not set has NULL data. */
 struct settings {
@@ -33,8 +16,12 @@ struct settings {
     int64_t shutdown_timeout_ms;
 
     struct upstream_setting upstream;
+    char *upstream_user; /* this and the next two are already worked into `upstream` */
+    char *upstream_password;
+    char *upstream_password_file;
     char *sentinel_user;
-    char *sentinel_password;
+    char *sentinel_password; /* may come from the file */
+    char *sentinel_password_file;
     bool share_connections;
     int64_t connect_timeout_ms;
     int64_t upstream_timeout_ms; /* 0 waits for ever */
@@ -74,6 +61,9 @@ bool settings_load(int argc, char **argv);
 
 /* Reads the file and flags again. On failure nothing changes and `error` says why. */
 MUST_CHECK bool settings_reload(struct buffer *error);
+
+/* Changes settings, given as names and values in turn: all of them, or none and `error` says why. */
+MUST_CHECK bool settings_change(struct args pairs, struct buffer *error);
 
 /* Registers a check that settings must pass before they take effect, such as loading their certificates. */
 void settings_add_check(bool (*check)(const struct settings *candidate, struct buffer *error));

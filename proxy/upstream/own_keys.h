@@ -1,9 +1,7 @@
 /* own_keys.h: the one place that names the proxy's keys. Each name carries the stored format's number. */
 #pragma once
 
-#include "base/slice.h"
-
-#define OWN_PREFIX "__lcnproxy:"
+#include "base/own_prefix.h"
 
 enum own_key {
     OWN_STAMPS, /* hash: key -> stamp; fields that start with OWN_PREFIX hold the counter and the like */
@@ -22,8 +20,3 @@ struct own_key_name {
 
 /* A database has at most one key of each kind (slot is NO_SLOT), a Cluster one of each kind in each slot. */
 struct own_key_name own_key(enum own_key kind, int slot);
-
-static inline bool own_key_is(struct slice key)
-{
-    return slice_starts_with(key, SLICE(OWN_PREFIX));
-}

@@ -1,0 +1,82 @@
+#include "settings/condition.h"
+
+#include "settings/units.h"
+
+#include <inttypes.h>
+
+/* Redis's idle clock wraps at 194 days. */
+#define LONGEST_IDLE_MS (INT64_C(190) * 86400000)
+
+static const struct condition {
+    const char *name;
+    size_t offset;
+    bool is_duration;
+    bool lower_is_stricter;
+    int64_t most;
+    const char *accepts;
+} table[] = {
+    {"BELOW", offsetof(struct conditions, below), false, true, INT64_MAX, "an integer that is not negative"},
+    {"LAG", offsetof(struct conditions, lag), false, false, INT64_MAX, "an integer that is not negative"},
+    {"OLDER-THAN", offsetof(struct conditions, older_than_ms), true, false, INT64_MAX,
+     "a duration: a number with ms, s, m, h or d"},
+    {"UNUSED-FOR", offsetof(struct conditions, unused_for_ms), true, false, LONGEST_IDLE_MS,
+     "a duration (a number with ms, s, m, h or d) of at most 190 days, as Redis's idle clock wraps at 194"},
+};
+
+static int64_t value_of(const struct conditions *conditions, const struct condition *condition)
+{
+    return *(const int64_t *)((const char *)conditions + condition->offset);
+}
+
+static bool read_value(const struct condition *condition, struct slice text, struct conditions *conditions)
+{
+    int64_t value;
+    bool valid = condition->is_duration ? units_parse_duration(text, &value) : slice_to_integer(text, &value);
+    if (!valid || value < 0 || value > condition->most)
+        return false;
+    int64_t *kept = (int64_t *)((char *)conditions + condition->offset);
+    if (*kept == CONDITION_UNSET || (value < *kept) == condition->lower_is_stricter)
+        *kept = value;
+    return true;
+}
+
+enum condition_result condition_parse(struct args args, size_t *at, struct conditions *conditions,
+                                      struct buffer *error)
+{
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        if (!slice_is(args.at[*at], table[i].name))
+            continue;
+        if (*at + 1 == args.count || !read_value(&table[i], args.at[*at + 1], conditions)) {
+            buffer_printf(error, "%s needs %s", table[i].name, table[i].accepts);
+            return CONDITION_INVALID;
+        }
+        *at += 2;
+        return CONDITION_READ;
+    }
+    return CONDITION_UNKNOWN;
+}
+
+bool conditions_any(const struct conditions *conditions)
+{
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        if (value_of(conditions, &table[i]) != CONDITION_UNSET)
+            return true;
+    }
+    return false;
+}
+
+void conditions_format(const struct conditions *conditions, struct buffer *out)
+{
+    const char *separator = "";
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        int64_t value = value_of(conditions, &table[i]);
+        if (value == CONDITION_UNSET)
+            continue;
+        buffer_printf(out, "%s%s ", separator, table[i].name);
+        if (table[i].is_duration)
+            units_format_duration(value, out);
+        else
+            buffer_printf(out, "%" PRId64, value);
+        separator = " ";
+    }
+}

@@ -1,0 +1,20 @@
+/* kind.h: the types that settings have, and how each is read, written and freed. */
+#pragma once
+
+#include "settings/table.h"
+
+struct kind {
+    const char *placeholder; /* for --help */
+    const char *accepts;     /* for errors */
+    size_t size;             /* of a value, which is valid and unset when zeroed */
+    bool repeats;            /* it takes any number of words, and each use adds to the value; else one word */
+
+    /* May say in `error` what is wrong. The value must be freed either way. */
+    bool (*parse)(const struct setting *setting, struct args words, void *value, struct buffer *error);
+    /* Secrets come out masked. */
+    void (*format)(const void *value, struct buffer *out);
+    void (*free)(void *value); /* NULL if it owns no memory */
+};
+
+extern const struct kind kind_switch, kind_log_level, kind_number, kind_duration, kind_size, kind_name,
+    kind_file, kind_secret, kind_key, kind_address, kind_addresses, kind_upstream, kind_rules;

@@ -1,0 +1,23 @@
+/* rule.h: the rules of the `sweep` setting. */
+#pragma once
+
+#include "settings/condition.h"
+
+struct sweep_rule {
+    struct slice pattern;
+    bool never;
+    struct conditions conditions;
+};
+
+struct rule_list {
+    struct sweep_rule *at;
+    size_t count;
+};
+
+/* Adds the rule that these words spell. A single word holds whole rules instead, one a line. */
+MUST_CHECK bool rules_parse(struct rule_list *rules, struct args words, struct buffer *error);
+/* Adds copies of the `never` rules in `from`. */
+void rules_add_protections(struct rule_list *rules, const struct rule_list *from);
+/* Appends them one a line. */
+void rules_format(const struct rule_list *rules, struct buffer *out);
+void rules_free(struct rule_list *rules);

@@ -1,0 +1,138 @@
+#include "settings/table.h"
+
+#include "settings/kind.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <sys/param.h>
+
+#define AT(member) offsetof(struct settings, member)
+
+/* A new row also needs a line in conf/lcnproxy.conf and in docs/settings.md; a test checks both. */
+const struct setting setting_table[] = {
+    {"listen", &kind_addresses, AT(listen), "127.0.0.1:6380", CHANGE_RESTART,
+     .help = "Where clients connect: host:port, [::1]:port, unix:PATH or none. May repeat."},
+    {"tls-listen", &kind_addresses, AT(tls_listen), NULL, CHANGE_RESTART,
+     .help = "Where clients connect with TLS. May repeat."},
+    {"reuse-port", &kind_switch, AT(reuse_port), "no", CHANGE_RESTART,
+     .help = "Lets several proxies listen on one port, to use more cores."},
+    {"metrics", &kind_address, AT(metrics), NULL, CHANGE_RESTART,
+     .help = "Where to serve /metrics and /healthz over HTTP."},
+    {"loglevel", &kind_log_level, AT(log_level), "info", CHANGE_LIVE,
+     .help = "The least that is logged: debug, info, warning or error."},
+    {"shutdown-timeout", &kind_duration, AT(shutdown_timeout_ms), "10s", CHANGE_LIVE,
+     "How long commands in flight may take after SIGTERM.", "0", "1d"},
+
+    {"upstream", &kind_upstream, AT(upstream), "127.0.0.1:6379", CHANGE_RESTART,
+     .help = "The Redis server, any node of a Cluster, or the sentinels."},
+    {"upstream-user", &kind_name, AT(upstream_user), NULL, CHANGE_RESTART,
+     .help = "The Redis user for the proxy's own work, in place of the one in the URL."},
+    {"upstream-password", &kind_secret, AT(upstream_password), NULL, CHANGE_RELOAD,
+     .help = "That user's password, in place of the one in the URL."},
+    {"upstream-password-file", &kind_file, AT(upstream_password_file), NULL, CHANGE_RELOAD,
+     .help = "A file that holds that password, in place of any other."},
+    {"sentinel-user", &kind_name, AT(sentinel_user), NULL, CHANGE_RELOAD,
+     .help = "The user for signing in to the sentinels."},
+    {"sentinel-password", &kind_secret, AT(sentinel_password), NULL, CHANGE_RELOAD,
+     .help = "The password for signing in to the sentinels."},
+    {"sentinel-password-file", &kind_file, AT(sentinel_password_file), NULL, CHANGE_RELOAD,
+     .help = "A file that holds that password, in place of any other."},
+    {"share-connections", &kind_switch, AT(share_connections), "yes", CHANGE_LIVE,
+     .help = "With no, each client gets a Redis connection of its own."},
+    {"connect-timeout", &kind_duration, AT(connect_timeout_ms), "3s", CHANGE_LIVE,
+     "How long connecting to Redis may take.", "1ms", "1h"},
+    {"upstream-timeout", &kind_duration, AT(upstream_timeout_ms), "30s", CHANGE_LIVE,
+     "How long Redis may take over a command that does not block; 0 waits for ever.", "0", "1d"},
+
+    {"tls-cert-file", &kind_file, AT(tls_cert_file), NULL, CHANGE_RELOAD,
+     .help = "The certificate chain that clients are shown, as PEM."},
+    {"tls-key-file", &kind_file, AT(tls_key_file), NULL, CHANGE_RELOAD, .help = "Its private key."},
+    {"tls-ca-cert-file", &kind_file, AT(tls_ca_cert_file), NULL, CHANGE_RELOAD,
+     .help = "If set, TLS clients must show a certificate that this authority signed."},
+    {"upstream-tls", &kind_switch, AT(upstream_tls), "no", CHANGE_RESTART,
+     .help = "Speaks TLS to Redis and the sentinels. A rediss:// upstream turns it on."},
+    {"upstream-tls-verify", &kind_switch, AT(upstream_tls_verify), "yes", CHANGE_RELOAD,
+     .help = "Checks Redis's certificate and host name."},
+    {"upstream-tls-ca-cert-file", &kind_file, AT(upstream_tls_ca_cert_file), NULL, CHANGE_RELOAD,
+     .help = "The authority that signed Redis's certificate, if not one of the system's."},
+    {"upstream-tls-cert-file", &kind_file, AT(upstream_tls_cert_file), NULL, CHANGE_RELOAD,
+     .help = "The certificate chain that Redis is shown, as PEM."},
+    {"upstream-tls-key-file", &kind_file, AT(upstream_tls_key_file), NULL, CHANGE_RELOAD,
+     .help = "Its private key."},
+
+    {"max-clients", &kind_number, AT(max_clients), "20000", CHANGE_LIVE,
+     "How many clients may be connected at once.", "1", "10000000"},
+    {"max-request-size", &kind_size, AT(max_request_size), "1gb", CHANGE_LIVE,
+     "The largest command that a client may send.", "1kb", "1024gb"},
+    {"max-arguments", &kind_number, AT(max_arguments), "16777216", CHANGE_LIVE,
+     "How many words a command may have.", "8", "2147483647"},
+    {"client-buffer-limit", &kind_size, AT(client_buffer_limit), "256mb", CHANGE_LIVE,
+     "The unsent replies that one client may pile up.", "1kb", "1024gb"},
+    {"subscriber-buffer-limit", &kind_size, AT(subscriber_buffer_limit), "64mb", CHANGE_LIVE,
+     "The unsent messages that one subscriber may pile up.", "1kb", "1024gb"},
+    {"total-buffer-limit", &kind_size, AT(total_buffer_limit), "4gb", CHANGE_LIVE,
+     "The memory that all buffers together may take.", "1mb", "1024gb"},
+
+    {"sweep", &kind_rules, AT(sweep), NULL, CHANGE_LIVE,
+     .help = "Deletes matching keys that meet all conditions, or with never protects them. May repeat."},
+    {"sweep-interval", &kind_duration, AT(sweep_interval_ms), "60s", CHANGE_LIVE,
+     "The pause between background passes.", "1ms", "365d"},
+    {"sweep-time-percent", &kind_number, AT(sweep_time_percent), "10", CHANGE_LIVE,
+     "The share of Redis's time that background passes may take.", "1", "100"},
+    {"sweep-archive", &kind_file, AT(sweep_archive), NULL, CHANGE_RELOAD,
+     .help = "Each key is appended here before it is deleted; redis-cli --pipe restores them."},
+    {"sweep-archive-max-key-size", &kind_size, AT(sweep_archive_max_key_size), "64mb", CHANGE_LIVE,
+     "With an archive, larger keys are kept rather than archived and deleted.", "1", "512mb"},
+
+    {"timeout-queue", &kind_key, AT(timeout_queue), "timeout-task-list", CHANGE_LIVE,
+     .help = "The list that tasks go to unless they name another."},
+    {"timeout-capture", &kind_key, AT(timeout_capture), NULL, CHANGE_LIVE,
+     .help = "JSON objects with an id and a ttl that are pushed to this list are held until then."},
+    {"timeout-max-payload", &kind_size, AT(timeout_max_payload), "1mb", CHANGE_LIVE,
+     "The largest payload that a task may carry.", "1", "64mb"},
+};
+
+const size_t setting_count = COUNT_OF(setting_table);
+static_assert(COUNT_OF(setting_table) <= SETTINGS_AT_MOST, "raise SETTINGS_AT_MOST");
+
+const struct setting *setting_find(struct slice name)
+{
+    for (size_t i = 0; i < setting_count; i++) {
+        if (slice_is(name, setting_table[i].name))
+            return &setting_table[i];
+    }
+    return NULL;
+}
+
+/* How many letters must be added, dropped or replaced to turn one into the other. */
+static size_t distance(struct slice typed, const char *name)
+{
+    size_t row[64] = {0}, size = MIN(strlen(name), COUNT_OF(row) - 1);
+    for (size_t j = 0; j <= size; j++)
+        row[j] = j;
+    for (size_t i = 0; i < typed.size; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= size; j++) {
+            size_t replaced = diagonal + (tolower((unsigned char)typed.data[i]) != name[j - 1]);
+            diagonal = row[j];
+            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[size];
+}
+
+void setting_suggest(struct slice name, struct buffer *out)
+{
+    const char *best = slice_is(name, "port") || slice_is(name, "bind") ? "listen" : NULL;
+    name.size = MIN(name.size, 64);
+    size_t least = name.size / 3 + 2;
+    for (size_t i = 0; i < setting_count; i++) {
+        size_t edits = distance(name, setting_table[i].name);
+        if (edits < least) {
+            least = edits;
+            best = setting_table[i].name;
+        }
+    }
+    if (best)
+        buffer_printf(out, "; did you mean '%s'?", best);
+}

@@ -1,0 +1,78 @@
+#include "settings/units.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+/* Fourteen digits: Lua prints this exactly, and as milliseconds it still fits 64 bits of microseconds. */
+#define LARGEST_AMOUNT INT64_C(99999999999999)
+
+struct unit {
+    const char *suffix;
+    int64_t worth;
+};
+
+/* An amount is written in the first unit that divides it. The units after the one worth 1 are only read. */
+static const struct unit durations[] = {
+    {"d", 86400000}, {"h", 3600000}, {"s", 1000}, {"ms", 1}, {"m", 60000}, {"", 1000}, {NULL, 0},
+};
+static const struct unit sizes[] = {
+    {"gb", 1 << 30}, {"mb", 1 << 20}, {"kb", 1 << 10}, {"", 1}, {"b", 1}, {NULL, 0},
+};
+
+/* Takes digits from `rest` onto the end of `number`, and returns how many. More than 18 are left alone. */
+static int take_digits(struct slice *rest, __int128 *number, int already)
+{
+    int count = 0;
+    for (; already + count < 18 && rest->size > 0 && isdigit((unsigned char)rest->data[0]); count++) {
+        *number = *number * 10 + (rest->data[0] - '0');
+        *rest = slice_from(*rest, 1);
+    }
+    return count;
+}
+
+/* Rounds up, so that a key is never swept, nor a task retried, sooner than was asked. */
+static bool parse(struct slice text, const struct unit *unit, int64_t *amount)
+{
+    __int128 number = 0;
+    int whole = take_digits(&text, &number, 0);
+    int decimals = slice_take_prefix(&text, ".") ? take_digits(&text, &number, whole) : 0;
+    while (unit->suffix && !slice_is(text, unit->suffix))
+        unit++;
+    if (whole + decimals == 0 || !unit->suffix)
+        return false;
+
+    number *= unit->worth;
+    for (; decimals > 0; decimals--)
+        number = (number + 9) / 10;
+    if (number > LARGEST_AMOUNT)
+        return false;
+    *amount = (int64_t)number;
+    return true;
+}
+
+static void format(int64_t amount, const struct unit *unit, struct buffer *out)
+{
+    while (amount % unit->worth != 0)
+        unit++;
+    buffer_printf(out, "%" PRId64 "%s", amount / unit->worth, amount ? unit->suffix : "");
+}
+
+bool units_parse_duration(struct slice text, int64_t *milliseconds)
+{
+    return parse(text, durations, milliseconds);
+}
+
+bool units_parse_size(struct slice text, int64_t *bytes)
+{
+    return parse(text, sizes, bytes);
+}
+
+void units_format_duration(int64_t milliseconds, struct buffer *out)
+{
+    format(milliseconds, durations, out);
+}
+
+void units_format_size(int64_t bytes, struct buffer *out)
+{
+    format(bytes, sizes, out);
+}
