@@ -26,7 +26,9 @@ struct stream {
     const struct stream_handlers *handlers;
     int fd;
     bool open, paused, at_end;
-    bool clogged; /* the socket took less than it was given; `writable` is armed */
+    bool offering; /* the input handler is running */
+    bool ending;   /* the output ends once it has left */
+    bool clogged;  /* the socket took less than it was given; `writable` is armed */
     struct buffer in, out;
     size_t expected; /* a hint from the owner: the input is useless until it is this long */
     struct chore flush;
@@ -47,5 +49,5 @@ size_t stream_unsent(const struct stream *stream);
 void stream_pause(struct stream *stream, bool paused);
 /* Offers the unconsumed input again. Not to be called from the input handler. */
 void stream_replay(struct stream *stream);
-/* Tells the peer that no more will be sent. Nothing may be unsent. */
+/* Tells the peer, after what is still unsent, that no more will come. */
 void stream_end_output(struct stream *stream);

@@ -46,6 +46,14 @@ const redisReply *value_field(const redisReply *pairs, const char *name)
     return NULL;
 }
 
+bool value_lists(const redisReply *array, const char *word)
+{
+    for (size_t i = 0; i < value_count(array); i++)
+        if (slice_is(value_bytes(value_at(array, i)), word))
+            return true;
+    return false;
+}
+
 struct slice value_bytes(const redisReply *value)
 {
     return value && value->str ? (struct slice){value->str, value->len} : SLICE("");

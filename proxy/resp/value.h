@@ -14,6 +14,8 @@ size_t value_count(const redisReply *value);
 const redisReply *value_at(const redisReply *array, size_t index);
 /* The value after `name` in a flat array of names and values. */
 const redisReply *value_field(const redisReply *pairs, const char *name);
+/* Whether an array has this word among its elements. */
+bool value_lists(const redisReply *array, const char *word);
 /* The bytes of a string, status or error. */
 struct slice value_bytes(const redisReply *value);
 /* An integer, or a string that spells one; else 0. */

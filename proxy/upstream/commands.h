@@ -1,8 +1,8 @@
-/* commands.h: the server's own table of commands, and the keys that each one writes. */
+/* commands.h: the server's own table of commands. */
 #pragma once
 
 #include "base/histogram.h"
-#include "resp/value.h"
+#include "upstream/key_specs.h"
 
 #include <uthash.h>
 
@@ -19,10 +19,8 @@ struct command {
     char *name; /* lower case; "config|get" for a subcommand */
     int arity;  /* negative: at least that many words */
     unsigned flags;
-    struct key_spec *specs;
-    size_t spec_count;
-    const struct key_quirk *quirk;
-    bool has_subcommands;
+    struct key_specs keys;
+    bool has_subcommands, is_subcommand;
 
     const struct handling *handling; /* the relay's way with it, cached there on first use */
     struct histogram *latency;       /* NULL until it is first called */

@@ -21,6 +21,7 @@ struct facts {
 
     /* From CONFIG GET; Redis's defaults stand in where that is not allowed. */
     size_t max_bulk_size;
+    int64_t idle_timeout_s; /* after which Redis closes a quiet connection; 0 for never */
     bool protected_mode;
     bool limits_normal_output; /* one client's replies could then close a connection that others share */
     bool debug_is_local_only, modules_are_local_only, protected_configs_are_local_only;

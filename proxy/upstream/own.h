@@ -43,3 +43,9 @@ void own_send(struct own_call *call, own_done done, void *context);
 
 /* Encodes a script call as an EVAL for the database that a connection is already in, and takes its words. */
 void own_call_encode_eval(struct own_call *call, struct buffer *out);
+
+/* Has the node's side line connect anew for its next call, unless it is busy. */
+void own_reconnect_aside(struct node *node);
+
+/* The name of the Redis user that the proxy signs in as. */
+const char *own_user(void);

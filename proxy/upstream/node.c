@@ -1,0 +1,65 @@
+#include "upstream/node.h"
+
+#include "base/log.h"
+#include "base/loop.h"
+
+#include <stdio.h>
+#include <utlist.h>
+
+enum {
+    FIRST_BACKOFF_US = 20 * MILLISECOND_US,
+    MOST_DOUBLINGS = 5,
+};
+
+static struct node *nodes;
+
+struct node *node_at(const struct address *address)
+{
+    struct node *node;
+    LL_FOREACH (nodes, node)
+        if (address_equal(&node->address, address))
+            return node;
+    node = alloc_zeroed(sizeof *node);
+    node_move(node, address);
+    LL_APPEND(nodes, node);
+    return node;
+}
+
+void node_move(struct node *node, const struct address *address)
+{
+    node->address = *address;
+    address_format(address, node->name);
+    node->failures = 0;
+    node->retry_at_us = 0;
+}
+
+struct node *node_first(void)
+{
+    return nodes;
+}
+
+void node_note_failure(struct node *node, const char *error)
+{
+    /* Connections that were tried together count as one failure. */
+    if (node_is_backing_off(node))
+        return;
+    if (node->failures == 0)
+        log_warning("cannot connect to %s: %s", node->name, error);
+    int doublings = node->failures < MOST_DOUBLINGS ? node->failures : MOST_DOUBLINGS;
+    node->failures = doublings + 1;
+    node->retry_at_us = clock_now_us() + ((int64_t)FIRST_BACKOFF_US << doublings);
+    (void)snprintf(node->last_error, sizeof node->last_error, "%s", error);
+}
+
+void node_note_success(struct node *node)
+{
+    if (node->failures > 0)
+        log_info("connected to %s again", node->name);
+    node->failures = 0;
+    node->retry_at_us = 0;
+}
+
+bool node_is_backing_off(const struct node *node)
+{
+    return clock_now_us() < node->retry_at_us;
+}
