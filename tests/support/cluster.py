@@ -1,0 +1,89 @@
+"""A real Redis Cluster on loopback. Redis keeps a new one down for two seconds, so tests share it."""
+
+import itertools
+from pathlib import Path
+
+from .ports import free_port
+from .process import LOOPBACK
+from .redis_server import Redis
+from .waiting import wait_until
+from .wire import parse_info
+
+SLOTS = 16384
+
+
+class Cluster:
+    """`replicas` is the number for each master. `masters` and `replicas` list nodes by their first role."""
+
+    def __init__(self, directory, masters=3, replicas=0, **config):
+        self.directory = Path(directory)
+        self.config = {"cluster_enabled": "yes", "cluster_node_timeout": 3000, **config}
+        self.password = config.get("requirepass")
+        self.nodes = []
+        self.masters = [self._new_node() for _ in range(masters)]
+        self.replicas = [self._new_node() for _ in range(masters * replicas)]
+        self.address = self.masters[0].address
+
+    def _new_node(self):
+        node = Redis(self.directory / str(len(self.nodes)), cluster_port=free_port(), **self.config)
+        self.nodes.append(node)
+        return node
+
+    def start(self):
+        for epoch, node in enumerate(self.nodes, 1):
+            node.start().call("CLUSTER", "SET-CONFIG-EPOCH", epoch)
+        bounds = [SLOTS * index // len(self.masters) for index in range(len(self.masters) + 1)]
+        for master, first, end in zip(self.masters, bounds, bounds[1:]):
+            master.call("CLUSTER", "ADDSLOTSRANGE", first, end - 1)
+        self._introduce(itertools.combinations(self.nodes, 2))
+        for replica, master in zip(self.replicas, itertools.cycle(self.masters)):
+            replica.call("CLUSTER", "REPLICATE", self.id_of(master))
+        for replica in self.replicas:
+            replica.wait_for_sync()
+        self.wait_until_ok()
+        return self
+
+    def _introduce(self, pairs):
+        for node, other in pairs:
+            node.call("CLUSTER", "MEET", LOOPBACK, other.port, other.config["cluster_port"])
+        ids = [self.id_of(node) for node in self.live_nodes()]
+        for node in self.live_nodes():
+            wait_until(lambda: all(known in node.call("CLUSTER", "NODES") for known in ids))
+
+    def add_node(self):
+        """Adds a master that has no slots."""
+        others = self.live_nodes()
+        node = self._new_node().start()
+        self._introduce((node, other) for other in others)
+        return node
+
+    def live_nodes(self):
+        return [node for node in self.nodes if node.running]
+
+    def live_masters(self):
+        return [node for node in self.live_nodes() if node.call("ROLE")[0] == b"master"]
+
+    def wait_until_ok(self):
+        for node in self.live_nodes():
+            wait_until(lambda: parse_info(node.call("CLUSTER", "INFO"))["cluster_state"] == "ok")
+
+    @staticmethod
+    def id_of(node):
+        return node.call("CLUSTER", "MYID")
+
+    def slot_of(self, key):
+        return self.live_nodes()[0].call("CLUSTER", "KEYSLOT", key)
+
+    def owner_of(self, key):
+        slot = self.slot_of(key)
+        ranges = self.live_nodes()[0].call("CLUSTER", "SLOTS")
+        port = next(master[1] for first, last, master, *_ in ranges if first <= slot <= last)
+        return next(node for node in self.nodes if node.port == port)
+
+    def flush(self):
+        for master in self.live_masters():
+            master.call("FLUSHALL")
+
+    def close(self):
+        for node in self.nodes:
+            node.close()

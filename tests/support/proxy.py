@@ -1,0 +1,67 @@
+"""The real proxy, whichever build LCNPROXY names."""
+
+import os
+import re
+import signal
+import subprocess
+
+from .process import ROOT, Server, flags
+from .wire import parse_info
+
+LCNPROXY = os.path.abspath(os.environ.get("LCNPROXY") or ROOT / "build/lcnproxy")
+
+SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
+
+
+class Proxy(Server):
+    """Runs `lcnproxy [FILE] --listen ADDRESS --upstream UPSTREAM ARGUMENTS... SETTINGS...`.
+
+    `upstream` is an address, anything that has one, or None to leave it to the file. `file` is the text of a
+    settings file, kept at `self.file`. `settings` are flags with _ for -, as in sweep=[("a:*", "LAG", 5)].
+    """
+
+    def __init__(self, directory, upstream, *arguments, file=None, port=None, env=None, **settings):
+        super().__init__(directory, port, getattr(upstream, "password", None))
+        self.environment = {"UBSAN_OPTIONS": "print_stacktrace=1", **os.environ, **(env or {})}
+        self.file = self.directory / "lcnproxy.conf"
+        if file is not None:
+            self.file.write_text(file)
+        addresses = {"listen": self.address}
+        if upstream is not None:
+            addresses["upstream"] = self._url(getattr(upstream, "address", upstream))
+        self.arguments = [*flags({**addresses, **settings}), *map(str, arguments)]
+
+    def _url(self, address):
+        return address if self.password is None else f"redis://default:{self.password}@{address}"
+
+    def command(self):
+        return [LCNPROXY, *([str(self.file)] if self.file.exists() else []), *self.arguments]
+
+    def stats(self, *section):
+        return parse_info(self.call("PROXY", "STATS", *section))
+
+    def stop(self):
+        """Sends SIGTERM, and requires a clean exit."""
+        self.signal(signal.SIGCONT)
+        self.signal(signal.SIGTERM)
+        try:
+            status = self.wait()
+        except subprocess.TimeoutExpired:
+            self.kill()
+            raise AssertionError(f"the proxy ignored SIGTERM:\n{self.log}") from None
+        assert status == 0, f"the proxy exited with {status}:\n{self.log}"
+
+    def kill(self):
+        assert self.running, f"the proxy had already exited with {self.wait()}:\n{self.log}"
+        super().kill()
+
+    def restart(self):
+        """kill -9, then a start on the same port."""
+        self.kill()
+        self.start()
+
+    def close(self):
+        self.close_connections()
+        if self.process:
+            self.stop()
+        assert not SANITIZER_REPORT.search(self.log), f"a sanitizer reported:\n{self.log}"
