@@ -184,10 +184,12 @@ static void on_info(void *context, const redisReply *reply)
     read_identity(info);
     read_eviction(info);
     facts.is_loading = slice_is(info_field(info, "loading"), "1");
-    if (slice_is(info_field(info, "cluster_enabled"), "1") && (!topology_is_cluster() || !facts.known))
+    if (slice_is(info_field(info, "cluster_enabled"), "1") && (!topology_is_cluster() || !facts.known)) {
+        run_id[0] = '\0'; /* the next look may go to another node, which is no failover */
         topology_discover_cluster(on_topology);
-    else
+    } else {
         on_topology(NULL);
+    }
 }
 
 static void on_timer(void *context)

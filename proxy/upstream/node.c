@@ -33,6 +33,19 @@ void node_move(struct node *node, const struct address *address)
     node->retry_at_us = 0;
 }
 
+bool node_announced_address(const struct node *from, struct slice host, int64_t port, struct address *address)
+{
+    if (port <= 0 || port > UINT16_MAX || host.size >= sizeof address->host)
+        return false;
+    *address = from->address;
+    if (host.size > 0 && !slice_is(host, "?")) {
+        *address = (struct address){.tls = from->address.tls};
+        memcpy(address->host, host.data, host.size);
+    }
+    address->port = address->is_unix ? 0 : (int)port;
+    return true;
+}
+
 struct node *node_first(void)
 {
     return nodes;

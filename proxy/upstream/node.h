@@ -22,6 +22,9 @@ struct node {
 struct node *node_at(const struct address *address);
 /* Gives the node another address. Close its links as well: link_close_all. */
 void node_move(struct node *node, const struct address *address);
+/* The address of a server as `from` names it, where no host means its own. False if that is no address. */
+MUST_CHECK bool node_announced_address(const struct node *from, struct slice host, int64_t port,
+                                       struct address *address);
 /* The first of all nodes ever known, linked by `next`. */
 struct node *node_first(void);
 

@@ -45,18 +45,21 @@ static void on_closed(struct link *link, const struct link_failure *failure)
         topology_doubt();
 }
 
+void own_encode_auth(const char *user, const char *password, struct buffer *out)
+{
+    if (!password)
+        return;
+    struct words auth = user ? WORDS("AUTH", user, password) : WORDS("AUTH", password);
+    words_finish(&auth, out);
+}
+
 static struct link *link_of(struct own_line *line)
 {
     static const struct link_handlers handlers = {.closed = on_closed};
     if (line->link)
         return line->link;
-    const struct upstream_setting *upstream = &settings->upstream;
     struct buffer greeting = {0};
-    if (upstream->password) {
-        struct words auth = upstream->user ? WORDS("AUTH", upstream->user, upstream->password)
-                                           : WORDS("AUTH", upstream->password);
-        words_finish(&auth, &greeting);
-    }
+    own_encode_auth(settings->upstream.user, settings->upstream.password, &greeting);
     line->link = link_open(line->node, &greeting, &handlers, line);
     return line->link;
 }

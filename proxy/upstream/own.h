@@ -49,3 +49,6 @@ void own_reconnect_aside(struct node *node);
 
 /* The name of the Redis user that the proxy signs in as. */
 const char *own_user(void);
+
+/* Encodes the AUTH for a link's greeting, or nothing without a password. */
+void own_encode_auth(const char *user, const char *password, struct buffer *out);

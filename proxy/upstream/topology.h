@@ -25,8 +25,10 @@ uint64_t topology_epoch(void);
 
 /* Says that the first node is part of a Cluster. `done` runs once the slots are known, or with an error. */
 void topology_discover_cluster(void (*done)(const char *error));
-/* Asks for a fresh look at the slots or the sentinels soon; cheap to call often. */
+/* Asks for a fresh look at the slots soon; cheap to call often. */
 void topology_doubt(void);
+/* Takes what a look found: a node or NULL for each slot. */
+void topology_set_owners(struct node *const *owners);
 
 enum redirect_kind {
     REDIRECT_NONE,

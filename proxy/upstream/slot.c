@@ -1,0 +1,50 @@
+#include "upstream/slot.h"
+
+#include <stdio.h>
+
+enum {
+    TAG_SIZE = 8,
+};
+
+/* CRC-16/XMODEM. The shifts apply the polynomial x^16 + x^12 + x^5 + 1 to a whole byte at once. */
+static uint16_t crc16(struct slice bytes)
+{
+    uint16_t crc = 0;
+    for (size_t i = 0; i < bytes.size; i++) {
+        unsigned top = (crc >> 8) ^ (unsigned char)bytes.data[i];
+        top ^= top >> 4;
+        crc = (uint16_t)((unsigned)crc << 8 ^ top << 12 ^ top << 5 ^ top);
+    }
+    return crc;
+}
+
+/* What stands between the first brace and the next closing one, unless that is nothing. */
+static struct slice hashed_part(struct slice key)
+{
+    const char *open = memchr(key.data, '{', key.size);
+    if (!open)
+        return key;
+    struct slice rest = slice_from(key, (size_t)(open + 1 - key.data));
+    const char *close = memchr(rest.data, '}', rest.size);
+    return close && close > rest.data ? (struct slice){rest.data, (size_t)(close - rest.data)} : key;
+}
+
+int slot_of_key(struct slice key)
+{
+    return crc16(hashed_part(key)) % SLOT_COUNT;
+}
+
+/* Each slot's tag is the least decimal number that hashes to it. */
+const char *slot_tag(int slot)
+{
+    static char tags[SLOT_COUNT][TAG_SIZE];
+    static unsigned next_number;
+    while (!tags[slot][0]) {
+        char text[TAG_SIZE] = "";
+        (void)snprintf(text, sizeof text, "%u", next_number++);
+        char *tag = tags[slot_of_key(slice_of(text))];
+        if (!tag[0])
+            memcpy(tag, text, sizeof text);
+    }
+    return tags[slot];
+}

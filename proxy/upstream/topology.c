@@ -1,0 +1,153 @@
+#include "upstream/topology.h"
+
+#include "base/stats.h"
+#include "settings/settings.h"
+#include "upstream/discovery.h"
+#include "upstream/sentinel.h"
+
+#include <stdlib.h>
+
+static struct node *home;
+static struct node *owners[SLOT_COUNT];
+static struct node *masters[SLOT_COUNT]; /* sorted by name, so every proxy counts them alike */
+static size_t master_count;              /* 0 outside a Cluster */
+static uint64_t epoch;
+
+void topology_start(void)
+{
+    const struct upstream_setting *upstream = &settings->upstream;
+    home = node_at(upstream->master_name ? &(struct address){0} : &upstream->addresses.at[0]);
+    if (upstream->master_name)
+        sentinel_follow(home);
+}
+
+bool topology_is_cluster(void)
+{
+    return master_count > 0;
+}
+
+int topology_slot(struct slice key)
+{
+    return topology_is_cluster() ? slot_of_key(key) : NO_SLOT;
+}
+
+struct node *topology_node(int slot)
+{
+    if (slot != NO_SLOT && owners[slot])
+        return owners[slot];
+    for (size_t i = 0; i < master_count && home->failures; i++)
+        if (!masters[i]->failures)
+            home = masters[i];
+    return home;
+}
+
+size_t topology_master_count(void)
+{
+    return topology_is_cluster() ? master_count : 1;
+}
+
+struct node *topology_master(size_t index)
+{
+    return index < master_count ? masters[index] : home;
+}
+
+bool topology_slot_is_migrating(int slot)
+{
+    return slot != NO_SLOT && discovery_saw_migration(slot);
+}
+
+uint64_t topology_epoch(void)
+{
+    return epoch;
+}
+
+void topology_discover_cluster(void (*done)(const char *error))
+{
+    discovery_start(home, done);
+}
+
+void topology_doubt(void)
+{
+    discovery_hurry();
+}
+
+static bool is_master(const struct node *node)
+{
+    for (size_t i = 0; i < master_count; i++)
+        if (masters[i] == node)
+            return true;
+    return false;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp((*(struct node *const *)a)->name, (*(struct node *const *)b)->name);
+}
+
+static void note_new_owners(void)
+{
+    size_t earlier_count = master_count;
+    master_count = 0;
+    for (int slot = 0; slot < SLOT_COUNT; slot++)
+        if (owners[slot] && (slot == 0 || owners[slot] != owners[slot - 1]) && !is_master(owners[slot]))
+            masters[master_count++] = owners[slot];
+    qsort(masters, master_count, sizeof(struct node *), compare_names);
+    if (master_count > 0 && !is_master(home))
+        home = masters[0];
+    if (master_count != earlier_count)
+        log_info("the Cluster has %zu masters", master_count);
+    epoch++;
+}
+
+/* A slot that is between owners in one node's eyes stays where it was, and is redirected from there. */
+void topology_set_owners(struct node *const *new_owners)
+{
+    bool changed = false;
+    for (int slot = 0; slot < SLOT_COUNT; slot++) {
+        if (new_owners[slot] && new_owners[slot] != owners[slot]) {
+            owners[slot] = new_owners[slot];
+            changed = true;
+        }
+    }
+    if (changed)
+        note_new_owners();
+}
+
+/* Reads "slot host:port", where an IPv6 host has no brackets. */
+static bool read_target(struct node *from, struct slice text, int64_t *slot, struct node **to)
+{
+    struct slice number;
+    if (!slice_split(&text, ' ', &number) || !slice_to_integer(number, slot) || *slot < 0 ||
+        *slot >= SLOT_COUNT)
+        return false;
+    const char *colon = memrchr(text.data, ':', text.size);
+    struct slice host = {text.data, colon ? (size_t)(colon - text.data) : 0};
+    int64_t port;
+    struct address address;
+    if (!colon || !slice_to_integer(slice_from(text, host.size + 1), &port) ||
+        !node_announced_address(from, host, port, &address))
+        return false;
+    *to = node_at(&address);
+    return true;
+}
+
+enum redirect_kind topology_redirect(struct node *from, struct slice error, struct node **to)
+{
+    if (!topology_is_cluster())
+        return REDIRECT_NONE;
+    if (slice_starts_with(error, SLICE("TRYAGAIN ")) || slice_starts_with(error, SLICE("CLUSTERDOWN "))) {
+        topology_doubt();
+        return REDIRECT_LATER;
+    }
+    bool moved = slice_starts_with(error, SLICE("MOVED "));
+    int64_t slot;
+    if (!slice_take_prefix(&error, moved ? "MOVED " : "ASK ") || !read_target(from, error, &slot, to))
+        return REDIRECT_NONE;
+    stats.cluster_redirects++;
+    topology_doubt();
+    if (moved && owners[slot] != *to) {
+        owners[slot] = *to;
+        note_new_owners();
+    }
+    return moved ? REDIRECT_MOVED : REDIRECT_ASK;
+}
