@@ -6,9 +6,9 @@
 
 static const char *const names[OWN_KEY_COUNT] = {
     [OWN_STAMPS] = FORMAT_PREFIX "stamps",       [OWN_QUEUES] = FORMAT_PREFIX "queues",
-    [OWN_TASKS] = FORMAT_PREFIX "tasks",         [OWN_DUE] = FORMAT_PREFIX "due",
+    [OWN_TASKS] = FORMAT_PREFIX "tasks",         [OWN_PENDING] = FORMAT_PREFIX "pending",
     [OWN_DELIVERED] = FORMAT_PREFIX "delivered", [OWN_DEAD] = FORMAT_PREFIX "dead",
-    [OWN_RECEIPTS] = FORMAT_PREFIX "receipts",
+    [OWN_WATCHED] = FORMAT_PREFIX "watched",     [OWN_LEDGER] = FORMAT_PREFIX "ledger",
 };
 
 struct own_key_name own_key(enum own_key kind, int slot)

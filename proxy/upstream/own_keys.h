@@ -4,13 +4,14 @@
 #include "base/own_prefix.h"
 
 enum own_key {
-    OWN_STAMPS, /* hash: key -> stamp; fields that start with OWN_PREFIX hold the counter and the like */
-    OWN_QUEUES, /* hash: a field for each key that serves as a task queue, which no sweep may delete */
-    OWN_TASKS,
-    OWN_DUE,
-    OWN_DELIVERED,
-    OWN_DEAD,
-    OWN_RECEIPTS,
+    OWN_STAMPS,    /* hash: key -> stamp; fields that start with OWN_PREFIX hold the counter and the like */
+    OWN_QUEUES,    /* hash: a field for each key that serves as a task queue, which no sweep may delete */
+    OWN_TASKS,     /* hash: id -> task. This and the rest are described in timeouts/store.lua */
+    OWN_PENDING,   /* sorted set of ids */
+    OWN_DELIVERED, /* sorted set of ids */
+    OWN_DEAD,      /* sorted set of ids */
+    OWN_WATCHED,   /* sorted set of queues */
+    OWN_LEDGER,    /* sorted set of waiting copies, leases and receipts */
     OWN_KEY_COUNT,
 };
 

@@ -1,0 +1,38 @@
+-- What every script on tasks starts with: the keys that partition_call declares, and Redis's clock.
+--#include "upstream/prelude.lua"
+--#include "stamp/format.lua"
+-- luacheck: push ignore 211
+local QUEUES, TASKS, PENDING, DELIVERED, DEAD, WATCHED, LEDGER = unpack(KEYS)
+local CLUSTER = QUEUES:sub(-1) == '}'
+local NEVER = 1e15
+local now, now_us = read_clock()
+
+-- A number that rises within a script and from one script to the next: each use takes over a microsecond.
+local last_serial = now_us
+local function next_serial()
+    last_serial = last_serial + 1
+    return last_serial
+end
+
+-- Rounded up, so that a delay is never cut short by the fraction of the present millisecond.
+local function after(delay)
+    return math.ceil(now_us / 1000) + math.ceil(delay)
+end
+
+-- A target is a queue's key behind a letter for its type; see target.h.
+local function queue_of(target) return target:sub(2) end
+local function is_stream(target) return target:sub(1, 1) == 's' end
+
+-- The first members of the ledger that start with this prefix, which is followed by a packed serial.
+local function ledger_entries(prefix, limit)
+    return call('ZRANGE', LEDGER, '[' .. prefix, '(' .. prefix .. '\255', 'BYLEX', 'LIMIT', 0, limit)
+end
+
+local function pack_serial(serial) return struct.pack('>I7', serial) end
+
+-- Returns the serial behind the prefix, and the rest of the entry.
+local function split_entry(entry, prefix)
+    local serial, rest = struct.unpack('>I7', entry, #prefix + 1)
+    return serial, entry:sub(rest)
+end
+-- luacheck: pop

@@ -1,0 +1,59 @@
+/* operation.h: one command on tasks named by id, from the check of its rights to its reply.
+ *
+ *   trusted client:  ----------------------------------------------> run the rows -> reply
+ *   any other:       peek at each task's queue -> ask Redis's ACL -> run the rows -> reply
+ *
+ * Each row tells the script which queue was asked about, so a task that moves meanwhile is not touched. */
+#pragma once
+
+#include "timeouts/rights.h"
+
+struct operation;
+
+struct operation_kind {
+    struct script script;
+    bool reads;
+    uint64_t *counter; /* if set, it grows by the rows' results */
+    /* If set, runs in place of operation_run once the rights are granted. */
+    void (*run)(struct operation *operation);
+    /* Writes the reply from the sum of the rows' results. A row that returns a task has written it already.
+     */
+    void (*reply)(struct request *request, int64_t total);
+};
+
+struct row {
+    struct operation *operation;
+    struct buffer id;
+    struct words words;    /* the script's own */
+    struct buffer checked; /* the target that the task was seen to have */
+};
+
+struct operation {
+    struct request *request;
+    struct operation_kind *kind;
+    struct buffer target; /* where tasks are being set, if they are */
+    struct words lead;    /* for the kind's own `run` */
+    struct rights rights;
+    size_t granted;    /* rows whose rights are known */
+    size_t unanswered; /* rows in Redis's hands */
+    int64_t total;
+    char *error;
+    size_t count;
+    struct row rows[];
+};
+
+/* With room for this many rows. The operation frees itself when it finishes the request. */
+struct operation *operation_new(struct request *request, struct operation_kind *kind, size_t room);
+struct row *operation_add_row(struct operation *operation, struct slice id);
+void operation_start(struct operation *operation);
+void operation_fail(struct operation *operation, const char *message);
+
+/* Runs the rows, each in its partition and batched with those of other clients; in a transaction, queues
+ * them. */
+void operation_run(struct operation *operation);
+/* Outside a Cluster: appends the rows to a call and runs that by itself. Results beyond the rows' count too.
+ */
+void operation_run_in(struct operation *operation, struct own_call *call);
+
+/* The usual `reply` of a kind. */
+void operation_reply_total(struct request *request, int64_t total);

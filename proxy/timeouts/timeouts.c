@@ -1,0 +1,137 @@
+/* timeouts.c: the subcommands of TIMEOUT.
+ *
+ *   SET, CANCEL, ACK, ...  -> operation -> batch -> set.lua, cancel.lua, ... --+
+ *   LPUSH (capture)        -> operation ----------> capture.lua ---------------+-> store.lua
+ *   survey (poll.lua)      -> dispatcher ---------> dispatch.lua --------------+
+ */
+#include "timeouts/timeouts.h"
+
+#include "timeouts/capture.h"
+#include "timeouts/dispatcher.h"
+#include "timeouts/listing.h"
+#include "timeouts/schedule.h"
+#include "timeouts/survey.h"
+
+struct timeout_stats timeout_stats;
+
+static const char set_source[] =
+#include "timeouts/set.lua.h"
+    ;
+static const char get_source[] =
+#include "timeouts/get.lua.h"
+    ;
+static const char cancel_source[] =
+#include "timeouts/cancel.lua.h"
+    ;
+static const char ack_source[] =
+#include "timeouts/ack.lua.h"
+    ;
+static const char requeue_source[] =
+#include "timeouts/requeue.lua.h"
+    ;
+
+static void reserve_and_run(struct operation *operation)
+{
+    schedule_reserve_queue(operation);
+    operation_run(operation);
+}
+
+static void reply_to_set(struct request *request, int64_t set)
+{
+    if (set)
+        resp_status(&request->reply, "OK");
+    else
+        resp_null(&request->reply, request->protocol);
+}
+
+static void timeout_set(struct request *request)
+{
+    static struct operation_kind kind = {.script.source = set_source,
+                                         .counter = &timeout_stats.scheduled,
+                                         .run = reserve_and_run,
+                                         .reply = reply_to_set};
+    struct schedule schedule;
+    struct buffer error = {0};
+    if (schedule_parse(request->args, &schedule, &error)) {
+        struct operation *operation = operation_new(request, &kind, 1);
+        schedule_add(&schedule, operation);
+        operation_start(operation);
+    } else {
+        request_fail(request, "%.*s", (int)buffer_size(&error), buffer_slice(&error).data);
+    }
+    buffer_free(&error);
+}
+
+static void run_on_ids(struct request *request, struct operation_kind *kind)
+{
+    struct operation *operation = operation_new(request, kind, request->args.count - 2);
+    for (size_t i = 2; i < request->args.count; i++)
+        operation_add_row(operation, request->args.at[i]);
+    operation_start(operation);
+}
+
+static void reply_to_get(struct request *request, int64_t found)
+{
+    if (!found)
+        resp_null(&request->reply, request->protocol);
+}
+
+static void timeout_get(struct request *request)
+{
+    static struct operation_kind kind = {.script.source = get_source, .reads = true, .reply = reply_to_get};
+    run_on_ids(request, &kind);
+}
+
+static void timeout_cancel(struct request *request)
+{
+    static struct operation_kind kind = {
+        .script.source = cancel_source, .counter = &timeout_stats.cancelled, .reply = operation_reply_total};
+    run_on_ids(request, &kind);
+}
+
+static void timeout_requeue(struct request *request)
+{
+    static struct operation_kind kind = {.script.source = requeue_source, .reply = operation_reply_total};
+    run_on_ids(request, &kind);
+}
+
+static void timeout_ack(struct request *request)
+{
+    static struct operation_kind kind = {
+        .script.source = ack_source, .counter = &timeout_stats.acknowledged, .reply = operation_reply_total};
+    struct operation *operation = operation_new(request, &kind, 1);
+    words_add(&operation_add_row(operation, request->args.at[2])->words, request->args.at[3]);
+    operation_start(operation);
+}
+
+static const struct verb verbs[] = {
+    {"SET", -5, VERB_IN_MULTI | VERB_PIPELINED, timeout_set,
+     "<id> (EX <s>|PX <ms>|EXAT <s>|PXAT <ms>) [PAYLOAD <bytes>] [QUEUE <key>|STREAM <key>] [NX|XX] [RAW] "
+     "[RETRY <duration> [BACKOFF <factor>] [ATTEMPTS <n>]] [EVERY <duration>]",
+     "Deliver a task to a queue at a deadline, in place of any task with this id."},
+    {"GET", 3, VERB_PIPELINED, timeout_get, "<id>",
+     "Return a task's deadline, queue, payload, state and attempt."},
+    {"CANCEL", -3, VERB_IN_MULTI | VERB_PIPELINED, timeout_cancel, "<id> [<id> ...]",
+     "Remove tasks in any state, and return how many there were."},
+    {"COUNT", 2, 0, listing_count, "", "Return the number of pending tasks."},
+    {"LIST", -2, 0, listing_list, "[DEAD|DELIVERED] [LIMIT <offset> <count>]",
+     "Return the pending, dead or unacknowledged tasks, soonest first."},
+    {"ACK", 4, VERB_IN_MULTI | VERB_PIPELINED, timeout_ack, "<id> <token>",
+     "End the retries of a delivered task. Return 0 if the token is not of its current firing."},
+    {"REQUEUE", -3, VERB_PIPELINED, timeout_requeue, "<id> [<id> ...]",
+     "Make dead tasks due again, and return how many there were."},
+};
+
+void timeouts_start(void)
+{
+    verb_register("TIMEOUT", verbs, COUNT_OF(verbs));
+    capture_start();
+    dispatcher_start();
+    survey_start_polling();
+}
+
+void timeouts_stop(void)
+{
+    survey_stop_polling();
+    dispatcher_stop();
+}
