@@ -80,8 +80,8 @@ class Servers(ExitStack):
 
     def lcnproxy(self, redis: Server) -> Server:
         port = free_port()
-        config = f"listen 127.0.0.1:{port}\nupstream 127.0.0.1:{redis.port}\nmax-clients 12000"
-        return self.start(port, [LCNPROXY, "config", "--log-level", "warning"], config)
+        config = f"listen 127.0.0.1:{port}\nupstream 127.0.0.1:{redis.port}"
+        return self.start(port, [LCNPROXY, "config", "--loglevel", "warning"], config)
 
     def twemproxy(self, redis: Server) -> Server:
         port = free_port()
