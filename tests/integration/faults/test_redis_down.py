@@ -1,0 +1,93 @@
+"""Redis is down at the start, stops, restarts or is still loading."""
+
+import socket
+import time
+
+import pytest
+
+from integration.faults.helpers import assert_stamps_writes, outcome, wait_for_service
+from support import LOOPBACK, Error, wait_until
+
+COMMANDS = [("GET", "k"), ("SET", "k", 1), ("LCN", "CURRENT"), ("TIMEOUT", "SET", "t", "EX", 1), ("BLPOP", "l", 0)]
+
+
+def test_the_proxy_starts_without_redis_and_serves_once_it_is_up(start_redis, start_proxy):
+    redis = start_redis(start=False)
+    proxy = start_proxy(redis)
+    for command in COMMANDS:
+        assert isinstance(outcome(proxy.connect(), *command), Error)
+    assert "Redis" in proxy.connect().error("PING")
+    redis.start()
+    assert_stamps_writes(proxy)
+    assert redis.call("EXISTS", "k") == 0
+
+
+def test_each_pipelined_command_gets_an_error_while_redis_is_down(redis, proxy, client):
+    client("SET", "k", 1)
+    redis.kill()
+    replies = client.pipeline(COMMANDS[:4] * 20)
+    assert all(isinstance(reply, Error) for reply in replies)
+    redis.start()
+    wait_until(lambda: client.reply("ECHO", "in step") == b"in step")
+    assert redis.call("EXISTS", "k") == 0
+
+
+def test_a_client_keeps_its_database_and_protocol_over_a_restart(redis, proxy):
+    client = proxy.connect(protocol=3, db=9)
+    client("SET", "before", 1)
+    redis.restart(save=True)
+    wait_until(lambda: client.reply("SET", "after", 1) == b"OK")
+    assert client.frame("HGETALL", "none") == b"%0\r\n"
+    assert client("LCN", "GET", "after") > client("LCN", "GET", "before") == 1
+    assert redis.connect(db=9)("EXISTS", "before", "after") == 2
+    assert redis.call("DBSIZE") == 0
+
+
+@pytest.mark.parametrize("command", [
+    ("WATCH", "k"), ("MULTI",), ("SUBSCRIBE", "news"), ("CLIENT", "TRACKING", "ON"), ("MONITOR",)])
+def test_a_client_whose_state_is_lost_with_redis_is_closed(redis, proxy, command):
+    client = proxy.connect(protocol=3)
+    client(*command)
+    redis.restart()
+    wait_for_service(proxy)
+    client.read_to_end()
+    assert outcome(client, "PING") == "closed"
+
+
+def test_a_blocked_client_is_not_left_waiting_for_a_dead_redis(redis, client):
+    client.send("BLPOP", "list", 0)
+    redis.wait_for_blocked()
+    redis.kill()
+    assert client.read_to_end()[:1] in (b"", b"-")
+
+
+def test_a_loading_redis_speaks_for_itself_and_is_then_used(redis, proxy, client):
+    redis.call("DEBUG", "POPULATE", 20_000, "key", 200)
+    redis.call("CONFIG", "SET", "rdbcompression", "no")
+    redis.stop(save=True)
+    redis.config.update(key_load_delay=1000, loading_process_events_interval_bytes=1024)
+    redis.spawn()
+    wait_until(lambda: client.reply("GET", "key:1").startswith("LOADING"))
+    assert client.error("SET", "k", 1).startswith("LOADING")
+    assert isinstance(client.reply("TIMEOUT", "SET", "t", "EX", 1), Error)
+    redis.call("CONFIG", "SET", "key-load-delay", 0)
+    assert_stamps_writes(proxy)
+    assert client("EXISTS", "key:1", "k") == 1
+
+
+def test_connecting_backs_off_and_the_log_does_not_flood(start_redis, start_proxy):
+    redis = start_redis(start=False)
+    proxy = start_proxy(redis)
+    attempts, started = 0, time.monotonic()
+    with socket.create_server((LOOPBACK, redis.port)) as rude:
+        rude.setblocking(False)
+        while time.monotonic() < started + 1 or attempts == 0:
+            with proxy.connect() as client:
+                assert isinstance(outcome(client, "GET", "k"), Error)
+            try:
+                rude.accept()[0].close()
+                attempts += 1
+            except BlockingIOError:
+                pass
+    assert attempts < 30 * (time.monotonic() - started)
+    assert len(proxy.log.splitlines()) < 40

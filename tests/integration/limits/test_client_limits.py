@@ -1,0 +1,55 @@
+"""Too many clients, and too few descriptors."""
+
+import os
+import resource
+import time
+from pathlib import Path
+
+from integration.faults.helpers import assert_stamps_writes, outcome
+from support import wait_until
+
+
+def cpu_seconds(server):
+    fields = Path(f"/proc/{server.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def test_a_client_past_max_clients_is_turned_away_as_redis_would(redis, start_proxy):
+    proxy = start_proxy(redis, max_clients=3)
+    clients = []
+    for _ in range(3):
+        wait_until(lambda: outcome(client := proxy.connect(), "PING") == b"PONG" and not clients.append(client))
+    assert proxy.connect().read_to_end() == b"-ERR max number of clients reached\r\n"
+    assert clients[0]("PING") == b"PONG"
+    clients.pop().close()
+    wait_until(lambda: outcome(proxy.connect(), "PING") == b"PONG")
+
+
+def test_redis_running_out_of_clients_fails_only_those_who_need_another(start_redis, start_proxy):
+    proxy = start_proxy(start_redis(maxclients=12))
+    sharing = proxy.connect()
+    sharing("SET", "k", "v")
+    watchers = [proxy.connect() for _ in range(15)]
+    replies = [outcome(watcher, "WATCH", "k") for watcher in watchers]
+    assert b"OK" in replies and replies[-1] != b"OK"
+    assert sharing("GET", "k") == b"v"
+    for watcher in watchers:
+        watcher.close()
+    assert_stamps_writes(proxy)
+
+
+def test_running_out_of_descriptors_neither_spins_nor_crashes(proxy, client):
+    client("SET", "k", "v")
+    most = resource.prlimit(proxy.pid, resource.RLIMIT_NOFILE)[1]
+    resource.prlimit(proxy.pid, resource.RLIMIT_NOFILE, (48, most))
+    crowd = [proxy.connect() for _ in range(80)]
+    wait_until(lambda: len(os.listdir(f"/proc/{proxy.pid}/fd")) >= 47)
+    started, used = time.monotonic(), cpu_seconds(proxy)
+    assert client.is_silent(0.7)
+    assert cpu_seconds(proxy) - used < 0.3 * (time.monotonic() - started)
+    assert client("GET", "k") == b"v"
+    assert outcome(crowd[0], "BLPOP", "list", "0.01") != b"OK"
+    assert len(proxy.log.splitlines()) < 40
+    for connection in crowd:
+        connection.close()
+    assert_stamps_writes(proxy)
