@@ -61,8 +61,9 @@ class SentinelFaults(Faults):
         self.pairs = [list(self.redis.nodes)]
 
     def promote(self, replica):
+        failover = "SENTINEL", "FAILOVER", SentinelSet.NAME
         with self.redis.sentinels[0].connect() as sentinel:
-            wait_until(lambda: is_master(replica) or not sentinel.reply("SENTINEL", "FAILOVER", self.redis.NAME))
+            wait_until(lambda: is_master(replica) or not sentinel.reply(*failover), ignoring=ConnectionError)
         wait_until(lambda: self.redis.master is replica)
 
     def kill_master(self):

@@ -1,4 +1,4 @@
-"""Clients of every kind come and go, many of them rudely. The proxy's memory and descriptors must stay flat."""
+"""Clients of every kind come and go, many rudely. The proxy's memory and descriptors must stay flat."""
 
 import argparse
 import itertools

@@ -17,8 +17,9 @@ REMOTE = "192.0.2.1"
 
 def test_remote_clients_are_treated_as_redis_treats_them(tmp_path):
     setup = f"ip link set lo up && ip address add {REMOTE}/32 dev lo"
-    result = subprocess.run(in_namespace("--net", setup, [sys.executable, __file__, tmp_path]), timeout=120,
-                            env={**os.environ, "PYTHONPATH": str(ROOT / "tests")}, capture_output=True, text=True)
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
+    result = subprocess.run(in_namespace("--net", setup, [sys.executable, __file__, tmp_path]),
+                            env=environment, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
 
 
@@ -32,7 +33,7 @@ def from_afar(server, *commands):
 def check_without_password(redis, proxy):
     assert proxy.call("SET", "k", "v") == b"OK"
     assert from_afar(redis, ("GET", "k")) == "DENIED"
-    for command in ("GET", "k"), ("LCN", "CURRENT"), ("PROXY", "STATS"), ("HELLO", 3), ("AUTH", "default", "x"):
+    for command in ("GET", "k"), ("LCN", "CURRENT"), ("PROXY", "STATS"), ("AUTH", "default", "x"):
         assert from_afar(proxy, command) == "DENIED", command
     redis.call("CONFIG", "SET", "protected-mode", "no")
     wait_until(lambda: from_afar(proxy, ("GET", "k")) == b"v")

@@ -12,11 +12,12 @@ SECRET = "hunter2"
 
 
 def everything_shown(proxy, metrics):
-    commands = [("PROXY", "STATS"), ("PROXY", "CLIENTS"), ("PROXY", "CONFIG", "GET", "*"), ("PROXY", "RELOAD"),
-                ("CLIENT", "LIST"), ("CLIENT", "INFO"), ("SLOWLOG", "GET", -1), ("LCN", "STATUS")]
+    commands = [("PROXY", "STATS"), ("PROXY", "CLIENTS"), ("PROXY", "CONFIG", "GET", "*"), ("LCN", "STATUS"),
+                ("CLIENT", "LIST"), ("CLIENT", "INFO"), ("SLOWLOG", "GET", -1), ("PROXY", "RELOAD")]
     client = proxy.connect(password=proxy.password)
     replies = [str(client(*command)) for command in commands]
-    return "\n".join([*replies, urllib.request.urlopen(f"http://{metrics}/metrics").read().decode(), proxy.log])
+    page = urllib.request.urlopen(f"http://{metrics}/metrics").read().decode()
+    return "\n".join([*replies, page, proxy.log])
 
 
 @pytest.mark.parametrize("way", ["url", "setting", "file"])
@@ -52,7 +53,8 @@ def test_a_refused_password_does_not_show_either(start_redis, start_proxy):
 @pytest.mark.parametrize("line", [
     f"upstream redis://user:{SECRET}@host:port", f"upstream redys://user:{SECRET}@host:1",
     f"upstream user:{SECRET}@host:1", f"upstream=redis://user:{SECRET}@host:1", f"upstream-pasword {SECRET}",
-    f'upstream-password "{SECRET}', f"upstream-password two {SECRET}", f"upstream redis://u:{SECRET}/x@host:1/y"])
+    f'upstream-password "{SECRET}', f"upstream-password two {SECRET}",
+    f"upstream redis://u:{SECRET}/x@host:1/y"])
 def test_the_error_for_a_bad_setting_leaves_the_password_out(tmp_path, line):
     (tmp_path / "conf").write_text(line)
     result = subprocess.run([LCNPROXY, tmp_path / "conf", "--check"], capture_output=True, text=True)

@@ -8,7 +8,8 @@ import pytest
 from integration.faults.helpers import assert_stamps_writes, outcome, wait_for_service
 from support import LOOPBACK, Error, wait_until
 
-COMMANDS = [("GET", "k"), ("SET", "k", 1), ("LCN", "CURRENT"), ("TIMEOUT", "SET", "t", "EX", 1), ("BLPOP", "l", 0)]
+COMMANDS = [("GET", "k"), ("SET", "k", 1), ("LCN", "CURRENT"), ("TIMEOUT", "SET", "t", "EX", 1),
+            ("BLPOP", "l", 0)]
 
 
 def test_the_proxy_starts_without_redis_and_serves_once_it_is_up(start_redis, start_proxy):

@@ -53,11 +53,11 @@ def test_a_policy_that_can_evict_tasks_is_warned_of_at_the_start(start_redis, st
     proxy = start_proxy(start_redis(maxmemory="1gb", maxmemory_policy=policy))
     proxy.call("SET", "k", 1)
     assert (WARNING in proxy.log) == warns
-    assert proxy.stats()["EVICTFIELD"] == warns
+    assert proxy.stats()["eviction_risk"] == warns
 
 
 def test_a_later_change_of_policy_is_noticed(redis, proxy, client):
     client("PING")
     redis.call("CONFIG", "SET", "maxmemory", "1gb", "maxmemory-policy", "allkeys-random")
-    wait_until(lambda: proxy.stats()["EVICTFIELD"] == 1)
+    wait_until(lambda: proxy.stats()["eviction_risk"] == 1)
     assert proxy.log.count(WARNING) == 1

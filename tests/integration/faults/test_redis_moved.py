@@ -33,8 +33,8 @@ def named(launch, redis):
 def successor(start_redis, redis):
     """A connection to another Redis on the same port."""
     start_redis(port=redis.port, bind=ELSEWHERE, protected_mode="no", start=False).spawn()
-    with Connection(wait_until(lambda: socket.create_connection((ELSEWHERE, redis.port)), ignoring=OSError)) as c:
-        yield c
+    with wait_until(lambda: socket.create_connection((ELSEWHERE, redis.port)), ignoring=OSError) as connected:
+        yield Connection(connected)
 
 
 def test_a_demoted_redis_refuses_writes_until_it_is_promoted_again(redis, start_redis, proxy, client):

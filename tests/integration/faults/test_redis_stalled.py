@@ -1,5 +1,7 @@
 """Redis is stopped, paused or busy in a script."""
 
+import socket
+
 from integration.faults.helpers import assert_stamps_writes, outcome, wait_for_service
 from support import Error, wait_until
 
@@ -26,12 +28,13 @@ def test_a_write_that_timed_out_is_not_sent_again(redis, start_proxy):
 def test_new_clients_and_verbs_have_a_deadline_too(redis, start_proxy):
     proxy = start_proxy(redis, upstream_timeout="300ms", connect_timeout="300ms")
     wait_for_service(proxy)
-    commands = [("PING",), ("HELLO", 3), ("SELECT", 2), ("WATCH", "k"), ("LCN", "CURRENT"), ("TIMEOUT", "COUNT")]
+    commands = [("PING",), ("HELLO", 3), ("SELECT", 2), ("WATCH", "k"), ("LCN", "CURRENT"),
+                ("TIMEOUT", "COUNT")]
     with redis.paused():
         clients = [proxy.connect() for _ in commands]
         for client, command in zip(clients, commands):
             client.send(*command)
-            client.socket.shutdown(1)
+            client.socket.shutdown(socket.SHUT_WR)
         assert all(client.read_to_end()[:1] in (b"", b"-") for client in clients)
     assert_stamps_writes(proxy)
 

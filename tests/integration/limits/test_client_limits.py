@@ -14,15 +14,18 @@ def cpu_seconds(server):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def admitted(proxy):
+    client = proxy.connect()
+    return client if outcome(client, "PING") == b"PONG" else None
+
+
 def test_a_client_past_max_clients_is_turned_away_as_redis_would(redis, start_proxy):
     proxy = start_proxy(redis, max_clients=3)
-    clients = []
-    for _ in range(3):
-        wait_until(lambda: outcome(client := proxy.connect(), "PING") == b"PONG" and not clients.append(client))
+    clients = [wait_until(lambda: admitted(proxy)) for _ in range(3)]
     assert proxy.connect().read_to_end() == b"-ERR max number of clients reached\r\n"
     assert clients[0]("PING") == b"PONG"
     clients.pop().close()
-    wait_until(lambda: outcome(proxy.connect(), "PING") == b"PONG")
+    wait_until(lambda: admitted(proxy))
 
 
 def test_redis_running_out_of_clients_fails_only_those_who_need_another(start_redis, start_proxy):

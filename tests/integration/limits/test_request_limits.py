@@ -11,17 +11,17 @@ def refusal(server, data):
     return connection.read_to_end()
 
 
-@pytest.mark.parametrize("setting, largest, header", [
-    ({"max_request_size": "1mb"}, ("SET", "k", "x" * 1_000_000), b"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1048577\r\n"),
-    ({"max_arguments": 100}, ("DEL", *range(99)), b"*101\r\n"),
+@pytest.mark.parametrize("name, limit, largest, header", [
+    ("max-request-size", "1mb", ("ECHO", "x" * 1_000_000), b"*2\r\n$4\r\nECHO\r\n$1048577\r\n"),
+    ("max-arguments", 100, ("DEL", *range(99)), b"*101\r\n"),
 ], ids=["size", "arguments"])
-def test_a_limit_admits_what_is_within_it_and_names_itself(redis, start_proxy, setting, largest, header):
-    proxy = start_proxy(redis, **setting)
+def test_a_limit_admits_what_is_within_it_and_names_itself(redis, start_proxy, name, limit, largest, header):
+    proxy = start_proxy(redis, f"--{name}", limit)
     neighbour = proxy.connect()
     neighbour(*largest)
     earlier, refused = refusal(proxy, encode("PING") + header).split(b"\r\n", 1)
     assert earlier == b"+PONG"
-    assert refused.startswith(b"-ERR Protocol error") and next(iter(setting)).replace("_", "-").encode() in refused
+    assert refused.startswith(b"-ERR Protocol error") and name.encode() in refused
     assert neighbour("PING") == b"PONG"
 
 
