@@ -46,9 +46,9 @@ class SentinelSet:
         for replica in self.replicas:
             replica.wait_for_sync()
         for sentinel in self.sentinels:
-            # The periods are in milliseconds, and seconds long by default.
+            # With a shorter publish period the other sentinels would undo a promotion before hearing of it.
             sentinel.start().call(
-                "SENTINEL", "DEBUG", "INFO-PERIOD", 100, "PING-PERIOD", 100, "PUBLISH-PERIOD", 100)
+                "SENTINEL", "DEBUG", "INFO-PERIOD", 100, "PING-PERIOD", 100, "PUBLISH-PERIOD", 600)
         for sentinel in self.sentinels:
             wait_until(lambda: self._knows_all(sentinel))
         return self
