@@ -1,8 +1,14 @@
 # `make` builds build/lcnproxy. The other targets are in scripts/make/, one file a subject.
 
 VERSION := 0.1.0
+ifdef SANITIZE
+BUILD ?= build/sanitize
+CFLAGS ?= -O1 -g -Werror -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
 BUILD ?= build
 CFLAGS ?= -O2 -g -flto=auto
+# For a second make: use every core, unless the first was told how many to use.
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 LIBRARIES := libevent_core libevent_extra libevent_openssl hiredis openssl jansson
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla

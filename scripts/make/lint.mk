@@ -1,0 +1,43 @@
+# `make lint` runs every linter on all code, and `make lint-c`, `lint-python` and so on run one.
+# `make format` lays out the C.
+
+files_named = $(shell find $(2) -name node_modules -prune -o -name '$(1)' -print)
+C_FILES = $(call files_named,*.[ch],proxy tests scripts)
+LINTERS := lint-layers lint-format lint-lua lint-shell lint-python lint-javascript lint-c
+
+.PHONY: lint format $(LINTERS)
+
+lint:
+	@scripts/install-packages.sh $(LINT_PACKAGES)
+	@$(MAKE) --no-print-directory --keep-going --output-sync $(PARALLEL) $(LINTERS)
+
+format:
+	clang-format -i $(C_FILES)
+
+lint-layers:
+	scripts/check-layers.sh
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-c: $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+
+tidy/%: $(LUA_HEADERS)
+	@clang-tidy --quiet $* -- $(PROJECT_CFLAGS) -fno-caret-diagnostics
+
+# A script is checked as Redis will run it. A file that others include is checked as part of them.
+lint-lua:
+	@status=0; for script in $(LUA_SOURCES:proxy/%=%); do \
+		grep -qF -- "--#include \"$$script\"" $(LUA_SOURCES) || scripts/embed-lua.sh --plain proxy/$$script \
+			| luacheck --formatter plain --codes --filename proxy/$$script - || status=1; \
+	done; exit $$status
+
+lint-shell:
+	shellcheck --external-sources .ci/run $(call files_named,*.sh,scripts tests)
+
+lint-python:
+	/usr/bin/python3 -m flake8 scripts tests
+	/usr/bin/python3 -m mypy scripts
+
+lint-javascript:
+	@for script in $(call files_named,*.js,tests); do node --check $$script || exit; done

@@ -1,0 +1,19 @@
+# The Debian packages that each job needs. Targets that install them build in a second make, because the
+# first has been read before pkg-config was there.
+
+BUILD_PACKAGES := gcc libc6-dev pkgconf libevent-dev libhiredis-dev uthash-dev libssl-dev libjansson-dev
+RUN_PACKAGES := $(BUILD_PACKAGES) redis-server redis-tools
+# A Node.js that came from elsewhere brings its own npm, and conflicts with Debian's.
+TEST_PACKAGES = $(RUN_PACKAGES) libcmocka-dev python3-pytest python3-pytest-xdist python3-redis openssl \
+	ca-certificates iproute2 $(if $(shell command -v npm),,nodejs npm)
+LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy lua-check shellcheck flake8 mypy
+
+.PHONY: deps check-build-tools
+
+deps:
+	@scripts/install-packages.sh $(BUILD_PACKAGES)
+
+$(OBJECTS): | check-build-tools
+
+check-build-tools:
+	@scripts/check-build-tools.sh "$(CC) $(CPPFLAGS)" $(LIBRARIES)
