@@ -1,8 +1,7 @@
 /* lifecycle.h: the LCN verb and the background sweeper, as the rest of the program sees them. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "resp/writer.h"
 
 struct sweeper_stats {
     uint64_t keys_swept;
@@ -25,3 +24,6 @@ extern struct sweeper_stats sweeper_stats;
 void lifecycle_start(void);
 /* Starts no further step, for shutdown. */
 void lifecycle_stop(void);
+
+/* The command that a user must be allowed in order to start or steer sweeping: UNLINK of any key at all. */
+struct words lifecycle_sweep_right(void);

@@ -1,0 +1,12 @@
+/* archive_file.h: appending to the archive so that it always stays a run of whole commands. This blocks. */
+#pragma once
+
+#include "base/slice.h"
+
+enum {
+    ARCHIVE_FOREIGN = -1, /* the file is no archive, and was left as it is */
+};
+
+/* Returns 0 once the records are on disk, or else an errno or ARCHIVE_FOREIGN. The file is opened anew each
+ * time, so it may be moved away, and locked, so proxies may share it. One thread at a time may call this. */
+MUST_CHECK int archive_file_append(const char *path, struct slice records);

@@ -1,0 +1,47 @@
+#include "lifecycle/lifecycle.h"
+
+#include "lifecycle/archive.h"
+#include "lifecycle/background.h"
+#include "lifecycle/lcn.h"
+#include "lifecycle/pass.h"
+
+struct sweeper_stats sweeper_stats;
+
+static const struct verb verbs[] = {
+    {"GET", 3, VERB_PIPELINED, lcn_get, "<key>", "Return the key's last change number."},
+    {"INFO", 3, VERB_PIPELINED, lcn_info, "<key>", "Return the key's number and the time of its last write."},
+    {"CURRENT", 2, 0, lcn_current, "", "Return the last number given out."},
+    {"TOUCH", -3, VERB_PIPELINED, lcn_touch, "<key> [<key> ...]",
+     "Stamp the keys that exist, as a write would."},
+    {"SCAN", -3, 0, lcn_scan, "<cursor> [MATCH <glob>] [ABOVE <n>] [<condition> ...] [COUNT <n>]",
+     "Iterate over stamped keys and their numbers."},
+    {"SWEEP", -2, 0, lcn_sweep, "[MATCH <glob>] <condition> [<condition> ...] [DRYRUN] [ASYNC]",
+     "Delete keys that meet all of: BELOW <n>, LAG <n>, OLDER-THAN <duration>, UNUSED-FOR <duration>."},
+    {"REPORT", -2, 0, lcn_report, "[MATCH <glob>] [<condition> ...]",
+     "Show keys and estimated bytes by prefix and by age."},
+    {"ADOPT", -2, 0, lcn_adopt, "[MATCH <glob>] [BACKDATE] [ASYNC]",
+     "Stamp keys that have no stamp. BACKDATE dates each by its idle time."},
+    {"IMPORT", -2, 0, lcn_import, "[PREFIX <prefix>]",
+     "Take over stamps kept as lcn:<key> strings, and lcn:counter."},
+    {"STATUS", 2, 0, lcn_status, "", "Show the progress of the running pass, and how the last ones ended."},
+    {"STOP", 2, 0, lcn_stop, "", "End the passes that this proxy is running."},
+};
+
+void lifecycle_start(void)
+{
+    verb_register("LCN", verbs, COUNT_OF(verbs));
+    archive_start();
+    background_start();
+}
+
+void lifecycle_stop(void)
+{
+    background_stop();
+    pass_stop_all("ERR the proxy is shutting down");
+}
+
+/* Some patterns match the name "*", but only the right to all keys also covers the empty name. */
+struct words lifecycle_sweep_right(void)
+{
+    return WORDS("UNLINK", "*", "");
+}

@@ -1,0 +1,42 @@
+/* limits.h: conditions, turned into fixed numbers that a stamp can be compared with. */
+#pragma once
+
+#include "settings/condition.h"
+#include "upstream/own.h"
+
+/* Where one database on one node stood at one moment, by Redis's clock. */
+struct marks {
+    int64_t now_ms;
+    int64_t current; /* no earlier write has a higher number, and no later one a lower */
+    int64_t counter; /* 0 in a Cluster, which has no one counter */
+    int64_t key_count;
+    int64_t stamp_count; /* an estimate in a Cluster */
+};
+
+struct own_call marks_call(struct node *node, int db);
+struct marks marks_of(const redisReply *reply);
+
+struct limits {
+    int64_t above, below; /* the LCN lies strictly between these */
+    int64_t written_by_ms;
+    int64_t unused_ms; /* 0 if the idle clock does not matter */
+};
+
+#define LIMITS_MET_BY_NONE ((struct limits){-1, 0, 0, 0})
+
+/* Conditions that cannot be judged now are met by no key. */
+struct limits limits_of(const struct conditions *conditions, const struct marks *marks);
+/* The narrowest limits that every stamp within either of these meets. */
+struct limits limits_join(struct limits a, struct limits b);
+/* Leaves the idle clock aside. */
+bool limits_admit(const struct limits *limits, int64_t lcn, int64_t written_ms);
+
+/* NULL, or why this Redis cannot judge the conditions. */
+const char *limits_refusal(const struct conditions *conditions);
+
+#define IDLE_CLOCK_MISSING "needs idle times, which Redis does not keep under an LFU or LRM maxmemory-policy"
+
+/* Whether the eviction policy lets Redis keep the time of each key's last use. */
+bool idle_clock_runs(void);
+/* The longest idle time that can be believed. */
+int64_t idle_clock_horizon_ms(void);
