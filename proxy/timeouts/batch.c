@@ -13,6 +13,7 @@ enum {
 
 struct batch {
     struct partition *partition;
+    const char *action;
     struct own_call call;
     size_t count;
     struct {
@@ -20,6 +21,14 @@ struct batch {
         void *context;
     } rows[BATCH_ROWS];
 };
+
+struct own_call batch_call(struct partition_key where)
+{
+    static struct script script = {.source =
+#include "timeouts/actions.lua.h"
+    };
+    return partition_call(&script, where);
+}
 
 static void answered(void *context, const redisReply *reply)
 {
@@ -46,21 +55,29 @@ static void send_all(struct chore *chore)
         batch_send(partition);
 }
 
-static bool has_room(const struct batch *batch, const struct script *script)
+static bool has_room(const struct batch *batch, const char *action)
 {
-    return batch && batch->call.script == script && batch->count < BATCH_ROWS &&
+    return batch && strcmp(batch->action, action) == 0 && batch->count < BATCH_ROWS &&
            buffer_size(&batch->call.words.encoded) < BATCH_BYTES;
 }
 
-struct words *batch_add_row(struct partition *partition, struct script *script, own_done done, void *context)
+static struct batch *open_batch(struct partition *partition, const char *action)
 {
     static struct chore end_of_turn = {.run = send_all};
-    if (!has_room(partition->batch, script)) {
+    loop_defer(&end_of_turn, PHASE_WORK);
+    struct batch *batch = alloc_zeroed(sizeof *batch);
+    batch->partition = partition;
+    batch->action = action;
+    batch->call = batch_call(partition->key);
+    words_add_text(&batch->call.words, action);
+    return batch;
+}
+
+struct words *batch_add_row(struct partition *partition, const char *action, own_done done, void *context)
+{
+    if (!has_room(partition->batch, action)) {
         batch_send(partition);
-        partition->batch = alloc_zeroed(sizeof *partition->batch);
-        partition->batch->partition = partition;
-        partition->batch->call = partition_call(script, partition->key);
-        loop_defer(&end_of_turn, PHASE_WORK);
+        partition->batch = open_batch(partition, action);
     }
     struct batch *batch = partition->batch;
     batch->rows[batch->count].done = done;

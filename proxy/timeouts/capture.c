@@ -1,8 +1,8 @@
 #include "timeouts/capture.h"
 
 #include "settings/settings.h"
+#include "timeouts/batch.h"
 #include "timeouts/element.h"
-#include "timeouts/partition.h"
 #include "timeouts/schedule.h"
 #include "timeouts/timeouts.h"
 
@@ -10,13 +10,11 @@
 
 static void push_and_hold(struct operation *operation);
 
-static struct script capture_script = {.source =
-#include "timeouts/capture.lua.h"
-};
-static struct operation_kind capture_kind = {
-    .script.source =
-#include "timeouts/set.lua.h"
-        , .counter = &timeout_stats.captured, .run = push_and_hold, .reply = operation_reply_total,
+static const struct operation_kind capture_kind = {
+    .action = "set",
+    .counter = &timeout_stats.captured,
+    .run = push_and_hold,
+    .reply = operation_reply_total,
 };
 
 static void pushed_in_cluster(void *context, const redisReply *reply)
@@ -34,10 +32,10 @@ static void pushed_in_cluster(void *context, const redisReply *reply)
 static void push_and_hold(struct operation *operation)
 {
     struct slice list = operation->request->args.at[1];
-    struct own_call call =
-        partition_call(&capture_script, (struct partition_key){operation->request->db, topology_slot(list)});
+    struct own_call call = batch_call((struct partition_key){operation->request->db, topology_slot(list)});
     own_call_add_own_key(&call, OWN_STAMPS);
     own_call_add_key(&call, list);
+    words_add_text(&call.words, "capture");
     words_add_integer(&call.words, (int64_t)operation->lead.count);
     words_add_all(&call.words, &operation->lead);
     if (topology_is_cluster()) {

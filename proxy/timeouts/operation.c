@@ -6,13 +6,9 @@
 
 #include <stdlib.h>
 
-static struct script peek_script = {.source =
-#include "timeouts/peek.lua.h"
-};
-
 static void check_rights(struct rights *rights);
 
-struct operation *operation_new(struct request *request, struct operation_kind *kind, size_t room)
+struct operation *operation_new(struct request *request, const struct operation_kind *kind, size_t room)
 {
     struct operation *operation = alloc_zeroed(sizeof *operation + room * sizeof(struct row));
     operation->request = request;
@@ -143,17 +139,17 @@ static bool needs_running(const struct row *row)
 
 void operation_run(struct operation *operation)
 {
-    struct script *script = &operation->kind->script;
+    const char *action = operation->kind->action;
     if (verb_in_transaction(operation->request)) {
-        struct own_call call =
-            partition_call(script, (struct partition_key){operation->request->db, NO_SLOT});
+        struct own_call call = batch_call((struct partition_key){operation->request->db, NO_SLOT});
+        words_add_text(&call.words, action);
         operation_run_in(operation, &call);
         return;
     }
     for (struct row *row = operation->rows; row < operation->rows + operation->count; row++) {
         if (needs_running(row)) {
             operation->unanswered++;
-            write_row(batch_add_row(partition_of_row(row), script, row_answered, operation), row);
+            write_row(batch_add_row(partition_of_row(row), action, row_answered, operation), row);
         }
     }
     if (operation->unanswered == 0)
@@ -201,6 +197,18 @@ static void row_peeked(void *context, const redisReply *target)
         check_rights(&operation->rights);
 }
 
+/* The rows go as the proxy's own, since it is not known yet what to ask about. */
+static void peek(struct operation *operation)
+{
+    operation->unanswered = operation->count;
+    for (struct row *row = operation->rows; row < operation->rows + operation->count; row++) {
+        struct words *words = batch_add_row(partition_of_row(row), "peek", row_peeked, row);
+        words_add(words, buffer_slice(&row->id));
+        words_add_text(words, "");
+        words_add_text(words, "");
+    }
+}
+
 void operation_start(struct operation *operation)
 {
     if (verb_in_transaction(operation->request) && topology_is_cluster()) {
@@ -210,10 +218,7 @@ void operation_start(struct operation *operation)
     } else if (verb_is_trusted(operation->request)) {
         check_rights(&operation->rights);
     } else {
-        operation->unanswered = operation->count;
-        for (struct row *row = operation->rows; row < operation->rows + operation->count; row++)
-            words_add(batch_add_row(partition_of_row(row), &peek_script, row_peeked, row),
-                      buffer_slice(&row->id));
+        peek(operation);
     }
 }
 

@@ -11,7 +11,7 @@
 struct operation;
 
 struct operation_kind {
-    struct script script;
+    const char *action; /* of actions.lua */
     bool reads;
     uint64_t *counter; /* if set, it grows by the rows' results */
     /* If set, runs in place of operation_run once the rights are granted. */
@@ -24,13 +24,13 @@ struct operation_kind {
 struct row {
     struct operation *operation;
     struct buffer id;
-    struct words words;    /* the script's own */
+    struct words words;    /* the action's own */
     struct buffer checked; /* the target that the task was seen to have */
 };
 
 struct operation {
     struct request *request;
-    struct operation_kind *kind;
+    const struct operation_kind *kind;
     struct buffer target; /* where tasks are being set, if they are */
     struct words lead;    /* for the kind's own `run` */
     struct rights rights;
@@ -43,7 +43,7 @@ struct operation {
 };
 
 /* With room for this many rows. The operation frees itself when it finishes the request. */
-struct operation *operation_new(struct request *request, struct operation_kind *kind, size_t room);
+struct operation *operation_new(struct request *request, const struct operation_kind *kind, size_t room);
 struct row *operation_add_row(struct operation *operation, struct slice id);
 void operation_start(struct operation *operation);
 void operation_fail(struct operation *operation, const char *message);

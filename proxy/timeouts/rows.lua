@@ -1,5 +1,5 @@
--- The frame of a script that acts on tasks by id; see operation.h. Each row of ARGV is an id, the client's user
--- (empty for the proxy's own), the target that this user's rights were checked for, and the script's own words.
+-- The frame of an action on tasks named by id; see operation.h. Each row of ARGV is an id, the client's user
+-- (empty for the proxy's own), the target that this user's rights were checked for, and the action's own words.
 --#include "timeouts/store.lua"
 -- luacheck: push ignore 211
 local ROW_HEAD = 3

@@ -1,8 +1,7 @@
 /* timeouts.c: the subcommands of TIMEOUT.
  *
- *   SET, CANCEL, ACK, ...  -> operation -> batch -> set.lua, cancel.lua, ... --+
- *   LPUSH (capture)        -> operation ----------> capture.lua ---------------+-> store.lua
- *   survey (poll.lua)      -> dispatcher ---------> dispatch.lua --------------+
+ *   SET, CANCEL, ACK, a captured LPUSH ... -> operation -> batch -> actions.lua
+ *   a deadline, from those or from the survey -> dispatcher -> dispatch.lua (in a Cluster: -> push -> close)
  */
 #include "timeouts/timeouts.h"
 
@@ -13,22 +12,6 @@
 #include "timeouts/survey.h"
 
 struct timeout_stats timeout_stats;
-
-static const char set_source[] =
-#include "timeouts/set.lua.h"
-    ;
-static const char get_source[] =
-#include "timeouts/get.lua.h"
-    ;
-static const char cancel_source[] =
-#include "timeouts/cancel.lua.h"
-    ;
-static const char ack_source[] =
-#include "timeouts/ack.lua.h"
-    ;
-static const char requeue_source[] =
-#include "timeouts/requeue.lua.h"
-    ;
 
 static void reserve_and_run(struct operation *operation)
 {
@@ -46,10 +29,8 @@ static void reply_to_set(struct request *request, int64_t set)
 
 static void timeout_set(struct request *request)
 {
-    static struct operation_kind kind = {.script.source = set_source,
-                                         .counter = &timeout_stats.scheduled,
-                                         .run = reserve_and_run,
-                                         .reply = reply_to_set};
+    static const struct operation_kind kind = {
+        .action = "set", .counter = &timeout_stats.scheduled, .run = reserve_and_run, .reply = reply_to_set};
     struct schedule schedule;
     struct buffer error = {0};
     if (schedule_parse(request->args, &schedule, &error)) {
@@ -62,7 +43,7 @@ static void timeout_set(struct request *request)
     buffer_free(&error);
 }
 
-static void run_on_ids(struct request *request, struct operation_kind *kind)
+static void run_on_ids(struct request *request, const struct operation_kind *kind)
 {
     struct operation *operation = operation_new(request, kind, request->args.count - 2);
     for (size_t i = 2; i < request->args.count; i++)
@@ -78,27 +59,27 @@ static void reply_to_get(struct request *request, int64_t found)
 
 static void timeout_get(struct request *request)
 {
-    static struct operation_kind kind = {.script.source = get_source, .reads = true, .reply = reply_to_get};
+    static const struct operation_kind kind = {.action = "get", .reads = true, .reply = reply_to_get};
     run_on_ids(request, &kind);
 }
 
 static void timeout_cancel(struct request *request)
 {
-    static struct operation_kind kind = {
-        .script.source = cancel_source, .counter = &timeout_stats.cancelled, .reply = operation_reply_total};
+    static const struct operation_kind kind = {
+        .action = "cancel", .counter = &timeout_stats.cancelled, .reply = operation_reply_total};
     run_on_ids(request, &kind);
 }
 
 static void timeout_requeue(struct request *request)
 {
-    static struct operation_kind kind = {.script.source = requeue_source, .reply = operation_reply_total};
+    static const struct operation_kind kind = {.action = "requeue", .reply = operation_reply_total};
     run_on_ids(request, &kind);
 }
 
 static void timeout_ack(struct request *request)
 {
-    static struct operation_kind kind = {
-        .script.source = ack_source, .counter = &timeout_stats.acknowledged, .reply = operation_reply_total};
+    static const struct operation_kind kind = {
+        .action = "ack", .counter = &timeout_stats.acknowledged, .reply = operation_reply_total};
     struct operation *operation = operation_new(request, &kind, 1);
     words_add(&operation_add_row(operation, request->args.at[2])->words, request->args.at[3]);
     operation_start(operation);
