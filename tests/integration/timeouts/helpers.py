@@ -1,0 +1,87 @@
+"""Setting, reading and awaiting tasks over a raw connection."""
+
+import contextlib
+import json
+import os
+import subprocess
+
+from support import as_dict, wait_until
+from support.node import CLIENTS
+
+DEFAULT_QUEUE = "timeout-task-list"
+OWN = "__lcnproxy:v1:"
+
+
+def now_ms(client):
+    """Redis's clock."""
+    seconds, microseconds = client("TIME")
+    return int(seconds) * 1000 + int(microseconds) / 1000
+
+
+def set_command(task_id, options="EX 1000", *more):
+    return ("TIMEOUT", "SET", task_id, *options.split(), *more)
+
+
+def schedule(client, *words):
+    return client(*set_command(*words))
+
+
+def schedule_all(client, ids, options):
+    commands = [set_command(task_id, options) for task_id in ids]
+    for start in range(0, len(commands), 1000):
+        assert set(client.pipeline(commands[start:start + 1000])) == {b"OK"}
+
+
+def task(client, task_id):
+    reply = client("TIMEOUT", "GET", task_id)
+    return reply and as_dict(reply)
+
+
+def listed(client, *options):
+    return [as_dict(entry)["id"].decode() for entry in client("TIMEOUT", "LIST", *options)]
+
+
+def wait_for_state(client, task_id, state):
+    wait_until(lambda: task(client, task_id)["state"] == state.encode())
+
+
+def wait_for_length(client, queue, length):
+    wait_until(lambda: client("LLEN", queue) >= length)
+
+
+def pop_bytes(client, queue="q"):
+    popped = client("BRPOP", queue, 15)
+    assert popped, f"nothing reached {queue}"
+    return popped[1]
+
+
+def pop(client, queue="q"):
+    return json.loads(pop_bytes(client, queue))
+
+
+def queued(client, queue="q"):
+    """The tasks in a list, in the order that RPOP would give them."""
+    return [json.loads(element) for element in reversed(client("LRANGE", queue, 0, -1))]
+
+
+def ack(client, delivery):
+    return client("TIMEOUT", "ACK", delivery["id"], delivery["token"])
+
+
+def let_pass(client, milliseconds):
+    """Returns once the dispatcher has got that far, so that what has not happened by then can be asserted."""
+    schedule(client, "marker", f"PX {milliseconds} QUEUE markers")
+    pop(client, "markers")
+
+
+@contextlib.contextmanager
+def running(command, port):
+    """A program that connects to the port in REDIS_PORT. Yields its output."""
+    environment = {**os.environ, "REDIS_PORT": str(port), "NODE_PATH": str(CLIENTS / "node_modules"),
+                   "PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen(["timeout", "30", *command], env=environment, stdout=subprocess.PIPE,
+                          text=True) as process:
+        try:
+            yield process.stdout
+        finally:
+            process.terminate()

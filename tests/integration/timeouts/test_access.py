@@ -1,0 +1,99 @@
+"""A client may touch only the tasks of queues that its Redis user may write."""
+
+import json
+
+import pytest
+
+from integration.timeouts.helpers import ack, listed, pop, schedule, set_command, task, wait_for_state
+
+
+@pytest.fixture
+def sign_in(redis, proxy):
+    def sign_in(name, rules):
+        redis.call("ACL", "SETUSER", name, "on", ">pw", *rules.split())
+        return proxy.connect(user=name, password="pw")
+
+    return sign_in
+
+
+@pytest.fixture
+def app(sign_in):
+    return sign_in("app", "~app:* +@all -@scripting -@admin")
+
+
+def test_a_restricted_user_has_every_verb_for_its_own_queues(app):
+    schedule(app, "a", "PX 0 QUEUE app:q RETRY 1h")
+    assert ack(app, pop(app, "app:q")) == 1
+    schedule(app, "b", "EX 100 STREAM app:s")
+    assert (task(app, "b")["queue"], listed(app), app("TIMEOUT", "COUNT")) == (b"app:s", ["b"], 1)
+    assert (app("TIMEOUT", "CANCEL", "b", "none"), task(app, "b")) == (1, None)
+
+
+def test_no_scheduling_into_a_forbidden_queue(app, sign_in, client):
+    lists_only = sign_in("lists", "~* +@list")
+    for user, options in [(app, "EX 9"), (app, "EX 9 QUEUE other"), (app, "EX 9 STREAM other"),
+                          (lists_only, "EX 9 STREAM s"), (sign_in("reader", "%R~* +@all"), "EX 9")]:
+        assert user.error(*set_command("a", options)).startswith("NOPERM")
+    assert client("TIMEOUT", "COUNT") == 0
+
+
+def test_a_task_of_a_forbidden_queue_is_out_of_reach(app, client):
+    schedule(client, "theirs", "PX 0 QUEUE secret RETRY 1ms ATTEMPTS 1")
+    token = pop(client, "secret")["token"]
+    wait_for_state(client, "theirs", "dead")
+    schedule(app, "mine", "EX 100 QUEUE app:q")
+    for words in ["GET theirs", "CANCEL mine theirs", f"ACK theirs {token}", "REQUEUE theirs",
+                  "SET theirs EX 1 QUEUE app:q"]:
+        error = app.error("TIMEOUT", *words.split())
+        assert error.startswith("NOPERM") and "secret" not in error
+    assert (listed(app, "DEAD"), listed(client, "DEAD"), listed(client)) == ([], ["theirs"], ["mine"])
+
+
+def test_list_and_its_limit_skip_what_is_forbidden(app, client):
+    client.pipeline(set_command(n, f"EX {100 + n} QUEUE {'secret' if n % 50 else 'app:q'}") for n in range(300))
+    assert listed(app, "LIMIT", 1, 4) == ["50", "100", "150", "200"]
+
+
+def test_a_user_who_may_only_write_cannot_read_payloads(sign_in):
+    writer = sign_in("writer", "%W~q +@all")
+    schedule(writer, "a", "EX 100 QUEUE q PAYLOAD private")
+    assert writer.error("TIMEOUT", "GET", "a").startswith("NOPERM")
+    assert listed(writer) == []
+
+
+def test_a_restricted_user_has_transactions(app):
+    replies = app.pipeline([("MULTI",), set_command("a", "EX 100 QUEUE app:q"), ("TIMEOUT", "CANCEL", "a"),
+                            set_command("b", "EX 100 QUEUE app:q"), ("SET", "app:k", 1), ("EXEC",)])
+    assert replies[-1] == [b"OK", 1, b"OK", b"OK"]
+    replies = app.pipeline([("MULTI",), ("TIMEOUT", "CANCEL", "b"), set_command("c"), ("EXEC",)])
+    assert replies[2].startswith("NOPERM") and replies[3].startswith("EXECABORT")
+    assert listed(app) == ["b"]
+
+
+def test_a_task_that_moves_after_the_check_is_not_touched(app, client):
+    schedule(app, "a", "EX 100 QUEUE app:q")
+    app.pipeline([("MULTI",), ("TIMEOUT", "CANCEL", "a"), set_command("b", "EX 1 QUEUE app:q")])
+    schedule(client, "a", "EX 100 QUEUE secret")
+    schedule(client, "b", "EX 100 QUEUE secret")
+    assert [reply.split()[0] for reply in app("EXEC")] == ["NOPERM", "NOPERM"]
+    assert task(client, "a")["queue"] == task(client, "b")["queue"] == b"secret"
+
+
+def test_a_revoked_right_takes_effect_at_once(app, direct):
+    schedule(app, "a", "EX 100 QUEUE app:q")
+    direct("ACL", "SETUSER", "app", "resetkeys")
+    assert app.error("TIMEOUT", "CANCEL", "a").startswith("NOPERM")
+
+
+def test_capture_obeys_the_same_rules(app, sign_in, client):
+    client("PROXY", "CONFIG", "SET", "timeout-capture", "app:q")
+    schedule(client, "theirs", "EX 100 QUEUE secret")
+    mine, theirs = (json.dumps({"id": name, "ttl": 4102444800}) for name in ("mine", "theirs"))
+    assert sign_in("other", "~other:* +@all").error("LPUSH", "app:q", mine).startswith("NOPERM")
+    assert app.error("LPUSH", "app:q", "plain", theirs).startswith("NOPERM")
+    assert app("LPUSH", "app:q", "plain", mine) == 2
+
+
+def test_verbs_need_sign_in(start_redis, start_proxy):
+    stranger = start_proxy(start_redis(requirepass="pw")).connect()
+    assert stranger.error(*set_command("a")).startswith("NOAUTH")

@@ -1,0 +1,122 @@
+"""Tasks in a Cluster: spread over its masters, and delivered to any slot once."""
+
+import contextlib
+
+import pytest
+
+from integration.timeouts.helpers import (
+    OWN, let_pass, pop, queued, schedule, schedule_all, task, wait_for_length)
+from support import LOOPBACK, wait_until
+
+
+@pytest.fixture
+def proxy(start_proxy, cluster):
+    return start_proxy(cluster)
+
+
+def partition_keys(cluster):
+    return [key for master in cluster.masters for key in master.call("KEYS", OWN + "pending*")]
+
+
+def id_away_from(client, cluster, node):
+    """An id whose partition is on another master."""
+    for task_id in range(100):
+        schedule(client, task_id)
+        [key] = partition_keys(cluster)
+        client("TIMEOUT", "CANCEL", task_id)
+        if cluster.owner_of(key) is not node:
+            return task_id
+
+
+@contextlib.contextmanager
+def writes_paused(node):
+    node.call("CLIENT", "PAUSE", 20000, "WRITE")
+    try:
+        yield
+    finally:
+        node.call("CLIENT", "UNPAUSE")
+
+
+@contextlib.contextmanager
+def migrating(cluster, key):
+    """Moves one key of this key's slot to another master, and the rest when the block ends."""
+    slot, source = cluster.slot_of(key), cluster.owner_of(key)
+    target = next(master for master in cluster.masters if master is not source)
+
+    def move(count):
+        for name in source.call("CLUSTER", "GETKEYSINSLOT", slot, count):
+            source.call("MIGRATE", LOOPBACK, target.port, name, 0, 5000)
+
+    target.call("CLUSTER", "SETSLOT", slot, "IMPORTING", cluster.id_of(source))
+    source.call("CLUSTER", "SETSLOT", slot, "MIGRATING", cluster.id_of(target))
+    move(1)
+    yield
+    move(1000)
+    for master in sorted(cluster.masters, key=lambda master: master is not target):
+        master.call("CLUSTER", "SETSLOT", slot, "NODE", cluster.id_of(target))
+
+
+def test_tasks_are_spread_even_if_their_ids_share_a_tag(client, cluster):
+    schedule_all(client, [f"{{user}}:{n}" for n in range(600)], "EX 100")
+    assert len(partition_keys(cluster)) == 64
+    assert all(master.call("KEYS", OWN + "pending*") for master in cluster.masters)
+
+
+def test_a_queue_may_have_any_braces(client):
+    for queue in ["q", "{q}", "a}b", "{}q", "{a}{b}", "x{", ""]:
+        schedule(client, "a", "PX 0 QUEUE", queue)
+        assert pop(client, queue)["id"] == "a"
+
+
+def test_receipts_do_not_pile_up(client, cluster):
+    for _ in range(30):
+        let_pass(client, 0)
+    assert sum(master.call("ZCARD", key) for master in cluster.masters
+               for key in master.call("KEYS", OWN + "ledger*")) <= 4
+
+
+def test_a_push_whose_proxy_died_before_recording_it_is_not_repeated(proxy, client, cluster):
+    queue_node = cluster.owner_of("q")
+    task_id = id_away_from(client, cluster, queue_node)
+    with writes_paused(queue_node):
+        schedule(client, task_id, "PX 0 QUEUE q")
+        queue_node.wait_for_blocked()
+        assert client("TIMEOUT", "CANCEL", task_id) == 0, "it is too late, and the reply must say so"
+        proxy.pause()
+    wait_for_length(queue_node.connect(), "q", 1)
+    proxy.restart()
+    client = proxy.connect()
+    assert task(client, task_id)
+    wait_until(lambda: task(client, task_id) is None)
+    assert len(queued(client)) == 1
+
+
+def test_a_late_push_is_refused_after_its_receipt_is_gone(client, cluster):
+    queue_node = cluster.owner_of("q")
+    monitor = queue_node.connect()
+    monitor("MONITOR")
+    schedule(client, "a", "PX 0 QUEUE q")
+    while b'"q" "' not in (line := monitor.read()) or b"floor" not in line:
+        pass
+    push = [word.decode("unicode_escape").encode("latin-1") for word in line[line.index(b'"') + 1:-1].split(b'" "')]
+    wait_until(lambda: task(client, "a") is None)
+    schedule(client, "a", "PX 0 QUEUE q")
+    wait_until(lambda: task(client, "a") is None)
+    queue_node.call(*push)
+    assert len(queued(client)) == 2
+
+
+def test_slots_move_under_tasks_and_queues(start_cluster, start_proxy):
+    cluster = start_cluster()
+    client = start_proxy(cluster).connect()
+    schedule(client, "moved", "PX 500 QUEUE q RETRY 1h")
+    with migrating(cluster, partition_keys(cluster)[0] if partition_keys(cluster) else "q"):
+        let_pass(client, 600)
+    assert pop(client)["id"] == "moved"
+
+    client("LPUSH", "q", "{}")
+    with migrating(cluster, "q"):
+        schedule_all(client, range(200), "PX 0 QUEUE q")
+        let_pass(client, 50)
+    wait_until(lambda: client("TIMEOUT", "COUNT") == 0)
+    assert sorted(int(delivery["id"]) for delivery in queued(client)[1:]) == list(range(200))

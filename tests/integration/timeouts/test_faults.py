@@ -1,0 +1,97 @@
+"""Never early, never lost, never twice: with proxies killed, memory full and clocks apart."""
+
+import subprocess
+import time
+
+from integration.timeouts.helpers import (
+    OWN, ack, let_pass, now_ms, pop, queued, schedule, schedule_all, set_command, task, wait_for_length)
+from support import wait_until
+
+CLOCK_AHEAD = """
+#include <sys/time.h>
+#include <time.h>
+int gettimeofday(struct timeval *value, void *zone) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    *value = (struct timeval){now.tv_sec + 300, now.tv_nsec / 1000};
+    return 0;
+}
+"""
+
+
+def test_a_task_survives_kill_9_and_fires_once(redis, proxy):
+    schedule(proxy.connect(db=9), "a", "PX 300 QUEUE q")
+    proxy.restart()
+    wait_for_length(redis.connect(db=9), "q", 1)
+    client = proxy.connect(db=9)
+    let_pass(client, 120)
+    assert [delivery["id"] for delivery in queued(client)] == ["a"]
+
+
+def test_several_proxies_deliver_each_task_once_though_one_is_killed(start_proxy, upstream):
+    proxies = [start_proxy(upstream) for _ in range(3)]
+    client = proxies[0].connect()
+    start = int(now_ms(client)) + 300
+    proxies[1].connect().pipeline(set_command(n, f"PXAT {start + n // 5} QUEUE q") for n in range(1500))
+    wait_for_length(client, "q", 300)
+    proxies[1].kill()
+    wait_until(lambda: client("TIMEOUT", "COUNT") == 0)
+    assert sorted(int(delivery["id"]) for delivery in queued(client)) == list(range(1500))
+
+
+def test_another_proxy_finds_tasks_in_any_database(start_redis, start_proxy):
+    redis = start_redis(databases=1000)
+    setter = start_proxy(redis)
+    start_proxy(redis)
+    schedule(setter.connect(db=999), "a", "PX 200 QUEUE q")
+    setter.kill()
+    assert pop(redis.connect(db=999))["id"] == "a"
+
+
+def test_tasks_survive_a_restart_of_redis(redis, client):
+    schedule(client, "a", "PX 200 QUEUE q")
+    redis.restart(save=True)
+    assert pop(redis.connect())["id"] == "a"
+
+
+def test_with_memory_full_scheduling_fails_and_the_rest_goes_on(client, direct):
+    schedule(client, "retried", "PX 100 QUEUE q RETRY 10ms")
+    schedule(client, "unwanted")
+    direct("CONFIG", "SET", "maxmemory", 1)
+    cancelled, refused = client.pipeline([("TIMEOUT", "CANCEL", "unwanted"), set_command("new")])
+    assert cancelled == 1 and refused.startswith("OOM") and "script" not in refused
+    assert task(client, "new") is None
+    assert [pop(direct)["attempt"], (delivery := pop(direct))["attempt"]] == [1, 2]
+    assert ack(client, delivery) == 1
+
+
+def test_deadlines_follow_the_clock_of_redis(start_redis, start_proxy, tmp_path):
+    library = tmp_path / "ahead.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-o", library, "-"], input=CLOCK_AHEAD.encode(), check=True)
+    redis = start_redis(start=False)
+    redis.environment = {"LD_PRELOAD": str(library)}
+    client = start_proxy(redis.start()).connect()
+    before = now_ms(client)
+    assert before / 1000 > time.time() + 200
+    schedule(client, "due there", f"EXAT {int(time.time()) + 200} QUEUE q")
+    schedule(client, "relative", "PX 50 QUEUE q")
+    assert pop(client)["id"] == "due there"
+    assert before + 50 <= round(pop(client)["ttl"] * 1000) <= now_ms(client)
+
+
+def test_a_lost_or_damaged_record_holds_up_no_other(client, direct):
+    schedule_all(client, ["lost", "damaged", "whole"], "EX 1000 QUEUE q")
+    direct("HDEL", OWN + "tasks", "lost")
+    direct("HSET", OWN + "tasks", "damaged", b"\xc1")
+    direct("ZADD", OWN + "pending", 1, "lost", 2, "damaged", 3, "whole")
+    assert pop(client)["id"] == "whole"
+    assert client("TIMEOUT", "COUNT") == 0
+
+
+def test_dispatch_goes_on_during_a_sweep(start_proxy, redis):
+    client = start_proxy(redis, sweep_time_percent=1).connect()
+    for start in range(0, 30000, 1000):
+        client("MSET", *(word for n in range(start, start + 1000) for word in (n, "x")))
+    client("LCN", "SWEEP", "BELOW", client("LCN", "CURRENT") + 1, "ASYNC")
+    let_pass(client, 5)
+    assert client("DBSIZE") > 0
