@@ -1,0 +1,65 @@
+"""Shortcuts for the tests of sweeping. Keys are planted past the proxy, because tests cannot wait for days."""
+
+from support import ROOT, as_dict, wait_until
+
+STAMPS = "__lcnproxy:v1:stamps"
+DAY = 86400
+
+_PLANT = (ROOT / "proxy/stamp/format.lua").read_text() + """
+local prefix, count, age_ms = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
+local first, now_ms = take_numbers(KEYS[1], count), read_clock()
+for i = 0, count - 1 do
+    redis.call('SET', prefix .. i, 'value')
+    redis.call('HSET', KEYS[1], prefix .. i, pack_stamp(first + i, now_ms - age_ms))
+end
+"""
+
+
+def plant(direct, prefix, count=1, age=DAY):
+    """Makes the keys PREFIX0, PREFIX1... as if each had been written `age` seconds ago."""
+    direct("EVAL", _PLANT, 1, STAMPS, prefix, count, int(age * 1000))
+
+
+def write(client, keys):
+    assert set(client.pipeline([("SET", key, "value") for key in keys])) == {b"OK"}
+
+
+def names(prefix, count):
+    return [f"{prefix}{i}" for i in range(count)]
+
+
+def keys_of(connection, pattern="*"):
+    return {key.decode() for key in connection("KEYS", pattern) if not key.startswith(b"__lcnproxy:")}
+
+
+def stamped(direct):
+    return {key.decode() for key in direct("HKEYS", STAMPS) if not key.startswith(b"__lcnproxy:")}
+
+
+def set_idle(direct, key, seconds):
+    direct("RESTORE", key, 0, direct("DUMP", key), "REPLACE", "IDLETIME", seconds)
+
+
+def scan_all(client, *options):
+    found, cursor = {}, 0
+    while True:
+        cursor, page = client("LCN", "SCAN", cursor, *options)
+        found.update(as_dict(page))
+        if cursor == b"0":
+            return found
+
+
+def status(client):
+    return as_dict(client("LCN", "STATUS"))
+
+
+def wait_for_passes(proxy, count=2):
+    """Of two passes that end from now on, the second also began from now on."""
+    target = proxy.stats()["passes_completed"] + count
+    wait_until(lambda: proxy.stats()["passes_completed"] >= target, f"{count} passes")
+
+
+def settled(proxy):
+    """A connection, once the pass that a proxy starts with is over."""
+    wait_until(lambda: proxy.stats()["passes_completed"] > 0, "the first pass")
+    return proxy.connect()

@@ -1,0 +1,131 @@
+"""sweep-archive: on disk before it is deleted, and brought back by redis-cli --pipe."""
+
+import contextlib
+import fcntl
+import resource
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from integration.sweeping.helpers import keys_of, names, plant, settled
+from support import REDIS_CLI, wait_until
+
+EVERYTHING = ("LCN", "SWEEP", "OLDER-THAN", 0)
+
+
+@pytest.fixture
+def archive(tmp_path):
+    return tmp_path / "swept.resp"
+
+
+@pytest.fixture
+def proxy(start_proxy, redis, archive):
+    return start_proxy(redis, sweep_archive=archive, sweep_archive_max_key_size="1mb")
+
+
+def restore(archive, server):
+    with archive.open("rb") as commands:
+        return subprocess.run([REDIS_CLI, "-p", str(server.port), "--pipe"], stdin=commands,
+                              capture_output=True, timeout=20).returncode
+
+
+@contextlib.contextmanager
+def disk_stalled(archive, proxy, client):
+    """Holds a sweep between its DUMP and its write, by the lock that proxies share the file with."""
+    with archive.open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        client.send(*EVERYTHING)
+        wait_until(lambda: any("->" in line and f" {proxy.pid} " in line
+                               for line in Path("/proc/locks").read_text().splitlines()))
+        yield
+
+
+def test_restoring_brings_back_value_expiry_and_database(redis, proxy, client, direct, archive):
+    other = proxy.connect(db=9)
+    client("SET", b"\0\r\n\xff", b"\r\n\0", "PXAT", 99999999999999)
+    client("HSET", "hash", *range(2000))
+    client("XADD", "stream", "1-1", "a", "b")
+    other.pipeline([("RPUSH", "list", 1, 2), ("ZADD", "zset", 1.5, "m"), ("SADD", "set", "m")])
+    for key in names("large", 5):
+        client("SET", key, bytes(range(256)) * 2000)
+
+    def contents():
+        return [[(key, direct("DEBUG", "DIGEST-VALUE", key), direct("PEXPIRETIME", key))
+                 for key in sorted(connection("KEYS", "*"))]
+                for connection, db in ((client, 0), (other, 9)) if direct("SELECT", db)]
+
+    before = contents()
+    assert (client(*EVERYTHING), other(*EVERYTHING)) == (8, 3)
+    assert contents() == [[], []] and proxy.stats()["keys_archived"] == 11
+    assert restore(archive, proxy) == 0
+    assert contents() == before
+    assert archive.stat().st_mode & 0o777 == 0o600
+
+
+def test_restoring_never_overwrites_a_newer_key(redis, client, direct, archive):
+    plant(direct, "k", 2)
+    client(*EVERYTHING)
+    client("SET", "k0", "newer")
+    restore(archive, redis)
+    assert direct("MGET", "k0", "k1") == [b"newer", b"value"]
+
+
+def test_a_key_goes_only_once_on_disk_and_only_if_unchanged(proxy, client, direct, archive):
+    plant(direct, "k", 5)
+    with disk_stalled(archive, proxy, client):
+        assert proxy.call("DBSIZE") == 5
+        proxy.call("SET", "k0", "value")
+        direct("SET", "k1", "past the proxy")
+        direct("EXPIRE", "k2", 1000)
+        proxy.call("PROXY", "CONFIG", "SET", "sweep", "k3 never")
+    assert client.read() == 1
+    assert keys_of(direct) == {"k0", "k1", "k2", "k3"}
+
+
+def test_a_key_too_large_to_archive_stays(proxy, client, direct):
+    client("MSET", "large", b"x" * 2**21, "small", 1)
+    assert (client(*EVERYTHING, "DRYRUN"), client(*EVERYTHING)) == (1, 1)
+    assert keys_of(direct) == {"large"} and proxy.stats()["archive_too_large"] == 1
+
+
+@pytest.mark.parametrize("spoil", [Path.mkdir, lambda path: path.write_text("someone's notes\n")])
+def test_keys_stay_if_the_archive_cannot_be_written(proxy, client, direct, archive, spoil):
+    plant(direct, "k", 1000)
+    spoil(archive)
+    assert "archive" in client.error(*EVERYTHING)
+    assert len(keys_of(direct)) == proxy.stats()["archive_failures"] == 1000
+    assert archive.is_dir() or archive.read_text() == "someone's notes\n"
+
+
+def test_a_disk_that_fills_up_leaves_a_whole_file(redis, proxy, client, direct, archive):
+    plant(direct, "k", 2000)
+    resource.prlimit(proxy.pid, resource.RLIMIT_FSIZE, (50000, 50000))
+    assert "File too large" in client.error(*EVERYTHING)
+    assert 0 < len(keys_of(direct)) < 2000
+    assert restore(archive, redis) == 0 and len(keys_of(direct)) == 2000
+
+
+def test_a_torn_end_is_cut_off_before_more_is_appended(redis, proxy, client, direct, archive):
+    record = b"*5\r\n$7\r\nRESTORE\r\n$4\r\ntorn\r\n$1\r\n0\r\n$99999\r\n*1\r\n"
+    tails = [record[:size] for size in range(1, len(record) + 1, 4)] + [record, record[:20] + bytes(5000)]
+    archive.touch()
+    for number, tail in enumerate(tails):
+        with archive.open("ab") as file:
+            file.write(tail)
+        plant(direct, f"k{number}:")
+        assert client(*EVERYTHING) == 1
+    assert restore(archive, redis) == 0 and len(keys_of(direct)) == len(tails)
+
+
+def test_proxies_share_one_file_which_may_be_moved_away(start_proxy, redis, client, direct, archive):
+    other = settled(start_proxy(redis, sweep_archive=archive))
+    plant(direct, "early")
+    client(*EVERYTHING)
+    moved = archive.rename(archive.with_suffix(".old"))
+    plant(direct, "a", 1000)
+    plant(direct, "b", 1000)
+    client.send(*EVERYTHING, "MATCH", "a*")
+    assert (other(*EVERYTHING, "MATCH", "b*"), client.read()) == (1000, 1000)
+    assert restore(archive, redis) == 0 and len(keys_of(direct)) == 2000
+    assert restore(moved, redis) == 0 and "early0" in keys_of(direct)

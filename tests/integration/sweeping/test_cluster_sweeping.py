@@ -1,0 +1,114 @@
+"""Every LCN subcommand and the background sweeper, on a Cluster."""
+
+import contextlib
+import subprocess
+
+import pytest
+
+from integration.sweeping.helpers import keys_of, names, scan_all, settled, status, write
+from support import LOOPBACK, REDIS_CLI, wait_until
+
+KEYS = names("k", 600) + names("{one slot}", 700) + ["a}b", "{", ""]
+
+
+@pytest.fixture
+def proxy(start_proxy, cluster):
+    return start_proxy(cluster)
+
+
+def all_keys(cluster):
+    return set().union(*(keys_of(master.call) for master in cluster.masters))
+
+
+def write_past_the_proxy(cluster, pairs):
+    for key, value in pairs.items():
+        cluster.owner_of(key).call("SET", key, value)
+
+
+def test_current_parts_earlier_writes_from_later_ones(cluster, client):
+    for _ in range(5):
+        write(client, KEYS)
+        mark = client("LCN", "CURRENT")
+        write(client, KEYS[::2])
+    numbers = scan_all(client, "COUNT", 50)
+    assert max(numbers[key] for key in KEYS[1::2]) <= mark < min(numbers[key] for key in KEYS[::2])
+    assert client("LCN", "GET", "a}b") == numbers["a}b"]
+    assert set(scan_all(client, "ABOVE", mark, "COUNT", 1000)) == set(KEYS[::2])
+
+    assert client("LCN", "TOUCH", *KEYS[1:20:2], "none") == 10
+    left = {*KEYS[::2], *KEYS[1:20:2]}
+    assert [client("LCN", "SWEEP", "BELOW", mark + 1, *dry) for dry in (["DRYRUN"], [])] == [641, 641]
+    assert all_keys(cluster) == left
+
+
+def test_lag_is_refused(client):
+    for line in ("LCN SWEEP LAG 5", "LCN SCAN 0 LAG 5", "LCN REPORT LAG 5"):
+        assert "Cluster" in client.error(*line.split())
+    assert "Cluster" in client.error("PROXY", "CONFIG", "SET", "sweep", "* LAG 5")
+
+
+def test_rules_cover_every_master_and_the_archive_restores_through_the_proxy(start_proxy, cluster, client,
+                                                                             proxy, tmp_path):
+    write(client, KEYS + ["lag"])
+    client("RPUSH", "queue", "task")
+    client("TIMEOUT", "SET", "later", "EX", 1000, "QUEUE", "queue")
+    sweeper = start_proxy(cluster, sweep=[("lag", "LAG", 1), ("*", "OLDER-THAN", 0)], sweep_time_percent=100,
+                          sweep_archive=tmp_path / "archive")
+    settled(sweeper)
+    assert all_keys(cluster) == {"lag", "queue"} and "deletes nothing" in sweeper.log
+    with open(tmp_path / "archive", "rb") as commands:
+        subprocess.run([REDIS_CLI, "-p", str(proxy.port), "--pipe"], stdin=commands, check=True, timeout=20)
+    assert all_keys(cluster) == {*KEYS, "lag", "queue"}
+
+
+def test_import_adopt_and_report_cover_every_master(cluster, client):
+    keys = names("k:", 20)
+    write_past_the_proxy(cluster, {**dict.fromkeys(keys, "v"), **{f"lcn:k:{i}": i + 1 for i in range(10)}})
+    write_past_the_proxy(cluster, {"lcn:counter": 10, "lcn:k:10": 2**52})
+    assert client("LCN", "IMPORT") == 10
+    assert scan_all(client) == {f"k:{i}": i + 1 for i in range(10)}
+    assert client("LCN", "REPORT", "MATCH", "k:*").startswith(b"20 keys")
+    assert client("LCN", "ADOPT", "MATCH", "k:*") == 10
+    assert client("LCN", "SWEEP", "BELOW", 1000) == 10 and set(scan_all(client)) == set(keys[10:])
+
+
+@contextlib.contextmanager
+def migrating(cluster, tag):
+    """Opens the slot and yields a function that moves keys. At the end they are dropped, and it is closed."""
+    slot, source = cluster.slot_of(tag), cluster.owner_of(tag)
+    target = next(master for master in cluster.masters if master is not source)
+    target.call("CLUSTER", "SETSLOT", slot, "IMPORTING", cluster.id_of(source))
+    source.call("CLUSTER", "SETSLOT", slot, "MIGRATING", cluster.id_of(target))
+    try:
+        yield lambda *keys: source.call("MIGRATE", LOOPBACK, target.port, "", 0, 5000, "KEYS", *keys)
+    finally:
+        cluster.flush()
+        for node in (source, target):
+            node.call("CLUSTER", "SETSLOT", slot, "STABLE")
+
+
+@pytest.mark.parametrize("stamps_have_moved", [False, True])
+def test_a_slot_in_migration_can_be_read_but_is_not_swept(cluster, client, stamps_have_moved):
+    moving, others = {"{m}here", "{m}there"}, set(names("k", 50))
+    write(client, [*moving, "{m}gone", *others])
+    client("DEL", "{m}gone")
+    source = cluster.owner_of("m")
+    stamps = [key for key in source.call("CLUSTER", "GETKEYSINSLOT", cluster.slot_of("m"), 9) if b"lcn" in key]
+    with migrating(cluster, "m") as move:
+        move("{m}there", *(stamps if stamps_have_moved else []))
+        numbers = scan_all(client)
+        assert set(numbers) == moving | others
+        assert all(client("LCN", "GET", key) == numbers[key] for key in moving)
+        assert (client("LCN", "GET", "{m}gone"), client("LCN", "TOUCH", *moving, "{m}gone")) == (None, 2)
+
+        assert client("LCN", "SWEEP", "BELOW", client("LCN", "CURRENT") + 1) == 50
+        assert b"1 moving slots left alone" in status(client)["last_command"]
+        assert client("LCN", "ADOPT") == 0 and all_keys(cluster) == moving
+        assert sum(stamps[0] in master.call("KEYS", "*") for master in cluster.masters) == 1
+
+
+def test_an_empty_cluster_stays_empty(start_proxy, cluster):
+    proxy = start_proxy(cluster, sweep_interval="10ms")
+    changes = [master.info()["rdb_changes_since_last_save"] for master in cluster.masters]
+    wait_until(lambda: proxy.stats()["passes_completed"] > 3)
+    assert [master.info()["rdb_changes_since_last_save"] for master in cluster.masters] == changes

@@ -1,0 +1,75 @@
+"""The background sweeper: its rules, its databases, and the stamps that it clears away."""
+
+from integration.sweeping.helpers import STAMPS, keys_of, plant, settled, stamped, wait_for_passes
+from support import wait_until
+
+
+def test_the_first_matching_rule_decides_and_never_wins_anywhere(start_proxy, redis, direct):
+    for prefix in ("a:long:", "a:keep:", "a:", "b:", "c:"):
+        plant(direct, prefix)
+    client = settled(start_proxy(redis, sweep=[
+        ("a:long:*", "OLDER-THAN", "30d"), ("a:*", "OLDER-THAN", "1h"), ("b:*", "LAG", 0), ("*keep*", "never"),
+    ]))
+    assert keys_of(direct) == {"a:long:0", "a:keep:0", "c:0"}
+    assert client("LCN", "SWEEP", "OLDER-THAN", 0) == 2
+    assert keys_of(direct) == {"a:keep:0"}
+
+
+def test_without_a_rule_only_old_stamps_of_missing_keys_go(start_proxy, redis, direct):
+    plant(direct, "k", 4)
+    plant(direct, "young", age=0)
+    direct("DEL", "k0", "k1", "young0")
+    direct("HSET", STAMPS, "k1", "damaged")
+    direct("PEXPIREAT", "k2", 1)
+    proxy = start_proxy(redis)
+    assert settled(proxy)("LCN", "CURRENT") == 5
+    assert keys_of(direct) == {"k3"} and stamped(direct) == {"k3", "young0"}
+    assert proxy.stats()["stamps_dropped"] == 3
+
+
+def test_every_database_is_swept_even_behind_one_that_fails(start_proxy, redis, direct):
+    direct("SET", STAMPS, "not a hash")
+    databases = [redis.connect(db=db) for db in (1, 7, 15)]
+    for database in databases:
+        plant(database, "k", 300)
+    proxy = start_proxy(redis, sweep=("*", "OLDER-THAN", "1h"))
+    proxy.wait_for_log("failed: WRONGTYPE")
+    assert [keys_of(database) for database in databases] == [set()] * 3
+    assert proxy.stats()["passes_failed"] == 1
+
+
+def test_an_empty_database_stays_empty(start_proxy, redis):
+    redis.call("SET", "unstamped", 1)
+    wait_for_passes(start_proxy(redis, sweep_interval="10ms"))
+    assert redis.info()["rdb_changes_since_last_save"] == 1
+
+
+def test_new_rules_and_a_new_interval_take_effect(proxy, client, direct):
+    plant(direct, "k")
+    client("PROXY", "CONFIG", "SET", "sweep", "k* OLDER-THAN 1h")
+    client("PROXY", "CONFIG", "SET", "sweep-interval", "10ms")
+    wait_until(lambda: keys_of(direct) == set())
+
+
+def test_a_below_rule_above_the_current_number_is_obeyed_with_one_warning(start_proxy, redis):
+    proxy = start_proxy(redis, sweep=("*", "BELOW", 1000), sweep_interval="10ms")
+    proxy.call("SET", "k", 1)
+    wait_for_passes(proxy, 4)
+    assert proxy.call("EXISTS", "k") == 0
+    assert proxy.log.count("BELOW 1000, above the current LCN 1") == 1
+
+
+def test_sweeping_resumes_after_its_connections_are_cut(start_proxy, redis, direct):
+    plant(direct, "k", 10000)
+    proxy = start_proxy(redis, sweep=("*", "OLDER-THAN", "1h"), sweep_time_percent=20)
+    wait_until(lambda: direct("DBSIZE") < 10000)
+    direct("CLIENT", "KILL", "TYPE", "normal")
+    wait_until(lambda: direct("DBSIZE") == 1)
+    assert proxy.stats()["passes_failed"] == 0
+
+
+def test_sweeping_goes_on_with_memory_full(start_proxy, redis, direct):
+    plant(direct, "k", 10)
+    direct("CONFIG", "SET", "maxmemory", 1)
+    start_proxy(redis, sweep=("*", "OLDER-THAN", "1h"))
+    wait_until(lambda: direct("DBSIZE") == 1)

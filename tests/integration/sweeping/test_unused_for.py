@@ -1,0 +1,69 @@
+"""UNUSED-FOR, and the ways in which Redis's idle clock can mislead."""
+
+from integration.sweeping.helpers import DAY, keys_of, plant, set_idle, settled, wait_for_passes
+from support import wait_until
+
+
+def plant_unused(direct, prefix, count=1):
+    plant(direct, prefix, count, age=DAY)
+    for i in range(count):
+        set_idle(direct, f"{prefix}{i}", DAY)
+
+
+def test_it_spares_keys_that_are_read_or_written_past_the_proxy(client, direct):
+    plant_unused(direct, "k", 5)
+    client("GET", "k0")
+    direct("GET", "k1")
+    direct("APPEND", "k2", "!")
+    client("LCN", "TOUCH", "k3")
+    assert client("LCN", "SWEEP", "UNUSED-FOR", "1h") == 1
+    assert keys_of(direct) == {"k0", "k1", "k2", "k3"}
+
+
+def test_it_spares_a_counter_whose_value_redis_shares_with_an_idle_key(client, direct):
+    plant(direct, "k", 2)
+    direct("SET", "k0", 7)
+    set_idle(direct, "k0", DAY)
+    direct("SET", "k1", 6)
+    direct("INCR", "k1")
+    client("LCN", "SWEEP", "UNUSED-FOR", "1h")
+    assert direct("EXISTS", "k1") == 1
+
+
+def test_looking_changes_no_idle_time(start_proxy, redis, direct, tmp_path):
+    plant_unused(direct, "k")
+    proxy = start_proxy(redis, sweep=("*", "UNUSED-FOR", "2d"), sweep_archive=tmp_path / "archive")
+    client = settled(proxy)
+    for line in ("GET k0", "INFO k0", "SCAN 0 UNUSED-FOR 1h", "REPORT UNUSED-FOR 1h", "ADOPT BACKDATE",
+                 "SWEEP UNUSED-FOR 1h DRYRUN"):
+        client("LCN", *line.split())
+    assert direct("OBJECT", "IDLETIME", "k0") >= DAY - 1
+    assert client("LCN", "SWEEP", "UNUSED-FOR", "1h") == 1
+
+
+def test_it_is_refused_under_lfu_and_waits_once_lfu_ends(start_proxy, start_redis):
+    redis = start_redis(maxmemory_policy="allkeys-lfu")
+    direct = redis.connect()
+    plant(direct, "k")
+    proxy = start_proxy(redis, sweep=[("k*", "UNUSED-FOR", "1h"), ("*", "BELOW", 9)], sweep_interval="10ms")
+    client = settled(proxy)
+    for line in ("SWEEP UNUSED-FOR 1h", "SCAN 0 UNUSED-FOR 1h", "REPORT UNUSED-FOR 1h", "ADOPT BACKDATE"):
+        assert "LFU" in client.error("LCN", *line.split())
+    proxy.wait_for_log("deletes nothing")
+
+    client("CONFIG", "SET", "maxmemory-policy", "noeviction")
+    wait_until(lambda: client.reply("LCN", "SWEEP", "UNUSED-FOR", "1h") == 0)
+    set_idle(direct, "k0", DAY)
+    wait_for_passes(proxy)
+    assert client("LCN", "SWEEP", "UNUSED-FOR", "1h") == 0
+    assert keys_of(direct) == {"k0"}
+
+
+def test_it_waits_when_another_server_process_has_taken_over(redis, proxy, client):
+    redis.restart()
+    direct = redis.connect()
+    plant_unused(direct, "k")
+    wait_until(lambda: isinstance(proxy.connect().reply("LCN", "SWEEP", "UNUSED-FOR", "1h"), int),
+               ignoring=OSError)
+    assert keys_of(direct) == {"k0"}
+    assert proxy.call("LCN", "SWEEP", "OLDER-THAN", "1h") == 1
