@@ -1,5 +1,6 @@
 /* adopt.c: LCN ADOPT, which stamps keys that have no stamp. Like any one command it takes one number, so that
  * adopting millions of keys does not make every other key lag by millions. */
+#include "lifecycle/idle_clock.h"
 #include "lifecycle/lcn.h"
 #include "lifecycle/lifecycle.h"
 #include "lifecycle/walk.h"
@@ -30,6 +31,7 @@ static void adopt_keys(struct walk *walk)
     words_add_integer(&call.words, walk->pass->number);
     words_add_integer(&call.words, backdate ? idle_clock_horizon_ms() : 0);
     batch_encode(&walk->keys, batch_step_count(&walk->keys), &call.words);
+    idle_clock_vouch(&call);
     walk_send(walk, &call, on_adopted);
 }
 

@@ -2,7 +2,7 @@
 -- ARGV: the adoption's number or 0, how far back a stamp may be dated, then groups of keys.
 -- Returns how many it stamped, how many it left alone, and the number.
 --#include "upstream/prelude.lua"
---#include "lifecycle/common.lua"
+--#include "lifecycle/idle_clock.lua"
 local number, horizon_ms = tonumber(ARGV[1]), tonumber(ARGV[2])
 local adopted = 0
 

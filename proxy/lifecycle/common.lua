@@ -24,14 +24,6 @@ local function serves(stamps)
     return not is_error(reply)
 end
 
--- How long a key has surely gone unused. Redis notes only the second of the last use, so take that second's
--- end. Redis 7 gives all keys that hold the same small integer one object, whose clock writes do not reset.
-local function idle_ms(key)
-    local seconds = call('OBJECT', 'IDLETIME', key)
-    if not seconds or seconds == 0 or call('OBJECT', 'REFCOUNT', key) > 1 then return 0 end
-    return (seconds - 1) * 1000 + now_ms % 1000
-end
-
 -- Visits the groups that batch_encode wrote from ARGV[at] on. Returns how many keys it had to leave alone.
 local function each_group(at, visit)
     local left_alone, offset = 0, 0

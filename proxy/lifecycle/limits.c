@@ -1,7 +1,6 @@
 #include "lifecycle/limits.h"
 
-#include "base/loop.h"
-#include "upstream/facts.h"
+#include "lifecycle/idle_clock.h"
 
 #include <sys/param.h>
 
@@ -26,18 +25,6 @@ struct marks marks_of(const redisReply *reply)
         .key_count = value_integer(value_at(reply, 3)),
         .stamp_count = value_integer(value_at(reply, 4)),
     };
-}
-
-bool idle_clock_runs(void)
-{
-    return !strstr(facts.eviction_policy, "lfu") && !strstr(facts.eviction_policy, "lrm");
-}
-
-int64_t idle_clock_horizon_ms(void)
-{
-    if (!facts.idle_clock_spoilt_at_us)
-        return INT64_MAX;
-    return (clock_now_us() - facts.idle_clock_spoilt_at_us) / MILLISECOND_US;
 }
 
 const char *limits_refusal(const struct conditions *conditions)

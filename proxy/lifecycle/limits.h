@@ -33,10 +33,3 @@ bool limits_admit(const struct limits *limits, int64_t lcn, int64_t written_ms);
 
 /* NULL, or why this Redis cannot judge the conditions. */
 const char *limits_refusal(const struct conditions *conditions);
-
-#define IDLE_CLOCK_MISSING "needs idle times, which Redis does not keep under an LFU or LRM maxmemory-policy"
-
-/* Whether the eviction policy lets Redis keep the time of each key's last use. */
-bool idle_clock_runs(void);
-/* The longest idle time that can be believed. */
-int64_t idle_clock_horizon_ms(void);

@@ -1,5 +1,7 @@
 #include "lifecycle/look.h"
 
+#include "lifecycle/idle_clock.h"
+
 #include <sys/param.h>
 
 static struct script look_script = {.source =
@@ -48,6 +50,7 @@ struct own_call look_call(struct node *node, int db, const struct position *from
         words_add_text(&call.words, own_key(OWN_STAMPS, at.slot).text);
         position_leave_slot(&at);
     } while (!at.finished && at.slot <= from->slot + from->width && topology_node(at.slot) == node);
+    idle_clock_vouch(&call);
     return call;
 }
 
@@ -59,6 +62,7 @@ struct own_call look_call_unsettled(int db, int slot, const struct limits *limit
     add_limits(&call.words, limits, INT32_MAX);
     words_add_integer(&call.words, 0);
     words_add_text(&call.words, own_key(OWN_STAMPS, slot).text);
+    idle_clock_vouch(&call);
     return call;
 }
 

@@ -1,7 +1,7 @@
 -- One step through the stamps; see look.h. ARGV: four limits, a count, a cursor in the first hash, the hashes.
 -- KEYS: nothing, or the one hash if its slot is unsettled, so that its keys may be on another node.
 --#include "upstream/prelude.lua"
---#include "lifecycle/common.lua"
+--#include "lifecycle/idle_clock.lua"
 local above, below = tonumber(ARGV[1]), tonumber(ARGV[2])
 local written_by_ms, unused_ms = tonumber(ARGV[3]), tonumber(ARGV[4])
 local count, cursor = tonumber(ARGV[5]), ARGV[6]

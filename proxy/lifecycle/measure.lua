@@ -1,7 +1,7 @@
 -- Measures keys without touching them. ARGV: 1 if idle times are wanted, then groups of keys.
 -- Returns the fields of enum measure_field for each key that exists, and how many keys it left alone.
 --#include "upstream/prelude.lua"
---#include "lifecycle/common.lua"
+--#include "lifecycle/idle_clock.lua"
 local wants_idle, rows, n = ARGV[1] == '1', {}, 0
 local left_alone = each_group(2, function(group)
     local stamps = call('HMGET', group.stamps, unpack(group.keys))

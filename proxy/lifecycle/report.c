@@ -1,4 +1,5 @@
 /* report.c: LCN REPORT. It walks the keys themselves, not the stamps, so that it sees those without one. */
+#include "lifecycle/idle_clock.h"
 #include "lifecycle/lcn.h"
 #include "lifecycle/sieve.h"
 #include "lifecycle/tally.h"
@@ -56,6 +57,7 @@ static void measure_keys(struct walk *walk)
     struct own_call call = {.script = &measure_script, .aside = true};
     words_add_integer(&call.words, walk->pass->options.conditions.unused_for_ms > 0);
     batch_encode(&walk->keys, batch_step_count(&walk->keys), &call.words);
+    idle_clock_vouch(&call);
     walk_send(walk, &call, on_measured);
 }
 

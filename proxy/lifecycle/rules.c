@@ -1,6 +1,7 @@
 #include "lifecycle/rules.h"
 
 #include "base/glob.h"
+#include "lifecycle/idle_clock.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -2,7 +2,7 @@
 -- ARGV: the highest counter seen, the largest key to archive or -1 without an archive, then groups of keys.
 -- A key's detail is the stamp that was found to meet its rule or, once the key is archived, its fingerprint.
 --#include "upstream/prelude.lua"
---#include "lifecycle/common.lua"
+--#include "lifecycle/idle_clock.lua"
 -- luacheck: push ignore 211
 local least_counter, max_size = tonumber(ARGV[1]), tonumber(ARGV[2])
 local archiving = max_size >= 0

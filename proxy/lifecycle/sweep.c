@@ -2,6 +2,7 @@
 
 #include "base/loop.h"
 #include "lifecycle/archive.h"
+#include "lifecycle/idle_clock.h"
 #include "lifecycle/lcn.h"
 #include "lifecycle/lifecycle.h"
 #include "lifecycle/rules.h"
@@ -40,6 +41,7 @@ static struct own_call stale_call(const struct walk *walk, struct script *script
     words_add_integer(&call.words, walk->marks.counter);
     words_add_integer(&call.words, archiving ? settings->sweep_archive_max_key_size : -1);
     batch_encode(keys, batch_step_count(keys), &call.words);
+    idle_clock_vouch(&call);
     return call;
 }
 

@@ -22,7 +22,6 @@ struct facts facts = {.max_bulk_size = 512 << 20, .idle_timeout_s = 60, .protect
 
 static struct timer *timer;
 static bool looking, look_again;
-static char run_id[64];
 static bool commands_are_current;
 static bool was_master;
 static void (*observers[MOST_OBSERVERS])(void);
@@ -145,8 +144,8 @@ static void read_identity(struct slice info)
 {
     struct slice id = info_field(info, "run_id");
     bool is_replica = !slice_is(info_field(info, "role"), "master");
-    bool is_another = run_id[0] && !slice_equal(id, slice_of(run_id));
-    if (is_another || (run_id[0] && is_replica != facts.is_replica)) {
+    bool is_another = facts.run_id[0] && !slice_equal(id, slice_of(facts.run_id));
+    if (is_another || (facts.run_id[0] && is_replica != facts.is_replica)) {
         facts.idle_clock_spoilt_at_us = clock_now_us();
         commands_are_current = false;
         topology_doubt();
@@ -155,7 +154,7 @@ static void read_identity(struct slice info)
     bool was_demoted = was_master && facts.is_replica && !topology_is_cluster();
     if (was_demoted && is_another)
         link_close_all(topology_node(NO_SLOT), "its name now leads to another server");
-    keep_text(run_id, sizeof run_id, id);
+    keep_text(facts.run_id, sizeof facts.run_id, id);
     facts.is_replica = is_replica;
     was_master |= !is_replica;
 }
@@ -163,7 +162,8 @@ static void read_identity(struct slice info)
 static void read_eviction(struct slice info)
 {
     struct slice policy = info_field(info, "maxmemory_policy");
-    if (strstr(facts.eviction_policy, "lfu") && !slice_contains(policy, SLICE("lfu")))
+    bool kept_no_idle_times = strstr(facts.eviction_policy, "lfu") || strstr(facts.eviction_policy, "lrm");
+    if (kept_no_idle_times && !slice_is(policy, facts.eviction_policy))
         facts.idle_clock_spoilt_at_us = clock_now_us();
     keep_text(facts.eviction_policy, sizeof facts.eviction_policy, policy);
     bool may_evict =
@@ -185,7 +185,7 @@ static void on_info(void *context, const redisReply *reply)
     read_eviction(info);
     facts.is_loading = slice_is(info_field(info, "loading"), "1");
     if (slice_is(info_field(info, "cluster_enabled"), "1") && (!topology_is_cluster() || !facts.known)) {
-        run_id[0] = '\0'; /* the next look may go to another node, which is no failover */
+        facts.run_id[0] = '\0'; /* the next look may go to another node, which is no failover */
         topology_discover_cluster(on_topology);
     } else {
         on_topology(NULL);

@@ -10,13 +10,14 @@ struct facts {
     bool reachable;    /* the last look succeeded */
     char problem[256]; /* why it did not; empty during the first */
     char version[48];  /* "redis 7.0.15" */
+    char run_id[64];
     bool is_replica;
     bool is_loading;
 
     char eviction_policy[32];
     bool may_evict_own_keys; /* an allkeys policy with a memory limit */
     /* When the proxy last saw something that spoils Redis's idle clocks, by clock_now_us: another server
-     * process, a change of role, or the end of an LFU policy. 0 if it never has. */
+     * process, a change of role, or the end of an LFU or LRM policy. 0 if it never has. */
     int64_t idle_clock_spoilt_at_us;
 
     /* From CONFIG GET; Redis's defaults stand in where that is not allowed. */
