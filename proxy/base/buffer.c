@@ -8,8 +8,8 @@
 enum {
     SMALLEST_SHIFT = 8,
     LARGEST_SPARE_SHIFT = 21,
-#ifdef __SANITIZE_ADDRESS__
-    SPARE_LIMIT = 0, /* reuse would hide a use after free */
+#ifdef SANITIZING_ADDRESSES
+    SPARE_LIMIT = 0,
 #else
     SPARE_LIMIT = 64 << 20,
 #endif

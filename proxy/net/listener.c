@@ -1,6 +1,7 @@
 #include "net/listener.h"
 
 #include "base/loop.h"
+#include "net/peer.h"
 #include "net/socket.h"
 #include "settings/settings.h"
 
@@ -27,16 +28,6 @@ struct listener {
 static struct listener *listeners;
 static void (*accept_handler)(const struct accepted *accepted);
 
-static struct address numeric_address(const struct sockaddr *raw, socklen_t size)
-{
-    struct address address = {0};
-    char port[8] = "";
-    getnameinfo(raw, size, address.host, sizeof address.host, port, sizeof port,
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    address.port = (int)strtol(port, NULL, 10);
-    return address;
-}
-
 static void on_connection(struct evconnlistener *accepting, evutil_socket_t fd, struct sockaddr *from,
                           int size, void *context)
 {
@@ -47,10 +38,9 @@ static void on_connection(struct evconnlistener *accepting, evutil_socket_t fd, 
     if (listener->address.is_unix) {
         (void)snprintf(name, sizeof name, "%s:0", listener->address.host);
     } else {
-        struct address peer = numeric_address(from, (socklen_t)size);
+        struct address peer = peer_address(from, (socklen_t)size);
         address_format(&peer, name);
-        /* As narrow as Redis 7.0 has it, so that protected mode lets in nobody whom Redis would refuse. */
-        accepted.local = strcmp(peer.host, "127.0.0.1") == 0 || strcmp(peer.host, "::1") == 0;
+        accepted.local = peer_is_loopback(&peer);
         socket_tune(fd);
     }
     accept_handler(&accepted);
@@ -88,7 +78,7 @@ static void add_listener(int fd, const struct address *address)
         struct sockaddr_storage bound;
         socklen_t size = sizeof bound;
         getsockname(fd, (struct sockaddr *)&bound, &size);
-        listener->address = numeric_address((struct sockaddr *)&bound, size);
+        listener->address = peer_address((struct sockaddr *)&bound, size);
         listener->address.tls = address->tls;
     }
     listener->accepting = evconnlistener_new(loop_base(), on_connection, listener,

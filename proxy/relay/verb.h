@@ -14,6 +14,8 @@ enum verb_flag {
     /* For a client that verb_is_trusted, outside a Cluster, the handler makes at most one own call, on the
      * main line and before it returns. Such verbs keep their order without waiting for each other. */
     VERB_PIPELINED = 1 << 1,
+    /* Also served to a client that connects while Redis is down, if it would have needed no password. */
+    VERB_WITHOUT_REDIS = 1 << 2,
 };
 
 struct verb {

@@ -81,6 +81,17 @@ void commands_learn(const redisReply *table)
     }
 }
 
+void commands_learn_as(struct slice name, const redisReply *table)
+{
+    struct slice true_name = value_bytes(value_at(value_at(table, 0), ENTRY_NAME));
+    commands_learn(table);
+    if (true_name.size == 0 || slice_contains(name, SLICE("|")))
+        return;
+    struct command *asked = find_or_add(&server_commands, name);
+    struct command *found = find_or_add(&server_commands, true_name);
+    asked->renamed = asked == found ? NULL : found;
+}
+
 struct command *commands_find(struct args args)
 {
     char name[2 * LONGEST_NAME + 1];
@@ -91,10 +102,14 @@ struct command *commands_find(struct args args)
     struct command *command = find(server_commands, name, size);
     if (!command || command->is_subcommand)
         return NULL;
+    if (command->renamed)
+        command = command->renamed;
     if (!command->has_subcommands || args.count < 2)
         return command;
     if (args.at[1].size > LONGEST_NAME)
         return NULL;
+    size = strnlen(command->name, LONGEST_NAME);
+    memcpy(name, command->name, size);
     name[size++] = '|';
     copy_in_lower_case(name + size, args.at[1]);
     return find(server_commands, name, size + args.at[1].size);

@@ -21,14 +21,17 @@ struct command {
     unsigned flags;
     struct key_specs keys;
     bool has_subcommands, is_subcommand;
+    struct command *renamed; /* if set, this entry is only another name for that one */
 
     const struct handling *handling; /* the relay's way with it, cached there on first use */
     struct histogram *latency;       /* NULL until it is first called */
     UT_hash_handle hh;
 };
 
-/* Takes in the reply to COMMAND or COMMAND INFO. */
+/* Takes in the reply to COMMAND. */
 void commands_learn(const redisReply *table);
+/* Takes in the reply to COMMAND INFO for one name, which may be the new name of a renamed command. */
+void commands_learn_as(struct slice name, const redisReply *table);
 /* The command or subcommand that these words call, or NULL. */
 struct command *commands_find(struct args args);
 bool command_accepts(const struct command *command, size_t word_count);

@@ -11,7 +11,6 @@
 
 enum {
     LARGE_COMMAND = 32 * 1024, /* not worth copying to keep a placeholder open */
-    DEADLINE_CHECK_US = 100 * MILLISECOND_US,
 };
 
 static struct exchange *take_first(struct link *link)
@@ -66,7 +65,7 @@ void link_close_all(struct node *node, const char *reason)
         link_close(node->links, reason);
 }
 
-static void fail(struct link *link, const char *reason)
+void link_fail(struct link *link, const char *reason)
 {
     if (link->state != LINK_READY) {
         stats.upstream_failures++;
@@ -203,6 +202,12 @@ static void take_greeting_reply(struct link *link, struct slice reply)
 
 /* Receiving */
 
+void link_answer(struct link *link, struct slice reply)
+{
+    struct exchange *exchange = take_first(link);
+    exchange->handlers->replied(exchange, reply);
+}
+
 static void take_frame(struct link *link, struct slice frame)
 {
     bool is_push = link->whole && frame.data[0] == '>';
@@ -212,10 +217,9 @@ static void take_frame(struct link *link, struct slice frame)
                link->handlers->pushed(link, frame)) {
         return;
     } else if (link->first && !is_push) {
-        struct exchange *exchange = take_first(link);
-        exchange->handlers->replied(exchange, frame);
+        link_answer(link, frame);
     } else if (!is_push) {
-        fail(link, "it sent a reply that nothing had asked for");
+        link_fail(link, "it sent a reply that nothing had asked for");
     }
 }
 
@@ -236,8 +240,7 @@ static size_t read_array_header(struct link *link, struct slice input)
     if (!newline)
         return 0;
     struct slice header = {input.data, (size_t)(newline - input.data) + 1};
-    struct exchange *exchange = take_first(link);
-    exchange->handlers->replied(exchange, header);
+    link_answer(link, header);
     return header.size;
 }
 
@@ -248,7 +251,7 @@ static size_t read_reply(struct link *link, struct slice input)
     size_t size;
     enum frame_status status = reply_framer_scan(&link->framer, slice_from(input, link->scanned), &size);
     if (status == FRAME_MALFORMED) {
-        fail(link, "it does not speak the Redis protocol");
+        link_fail(link, "it does not speak the Redis protocol");
         return 0;
     }
     size += link->scanned;
@@ -300,12 +303,12 @@ static void on_sent(struct stream *stream)
 
 static void on_ended(struct stream *stream)
 {
-    fail(CONTAINER_OF(stream, struct link, stream), "the server closed the connection");
+    link_fail(CONTAINER_OF(stream, struct link, stream), "the server closed the connection");
 }
 
 static void on_failed(struct stream *stream, const char *reason)
 {
-    fail(CONTAINER_OF(stream, struct link, stream), reason);
+    link_fail(CONTAINER_OF(stream, struct link, stream), reason);
 }
 
 static void on_dialled(void *context, int fd, const char *error)
@@ -315,7 +318,7 @@ static void on_dialled(void *context, int fd, const char *error)
     struct link *link = context;
     link->dial = NULL;
     if (fd < 0) {
-        fail(link, error);
+        link_fail(link, error);
         return;
     }
     const struct address *address = &link->node->address;
@@ -339,34 +342,9 @@ static void start(struct chore *chore)
         link->dial = dial_start(&link->node->address, on_dialled, link);
 }
 
-static bool is_overdue(const struct link *link)
-{
-    bool waits = link->state == LINK_GREETING || (link->state == LINK_READY && link->first && !link->patient);
-    return waits && !link->stream.paused && settings->upstream_timeout_ms > 0 &&
-           loop_now_us() - link->active_us > settings->upstream_timeout_ms * MILLISECOND_US;
-}
-
-static void check_deadlines(void *context)
-{
-    for (struct node *node = node_first(); node; node = node->next) {
-        for (struct link *link = node->links; link;) {
-            bool overdue = is_overdue(link);
-            if (overdue)
-                fail(link, "no reply within upstream-timeout");
-            link = overdue ? node->links : link->next; /* closing one may have closed others */
-        }
-    }
-    loop_after(DEADLINE_CHECK_US, check_deadlines, context);
-}
-
 struct link *link_open(struct node *node, struct buffer *greeting, const struct link_handlers *handlers,
                        void *owner)
 {
-    static bool checking;
-    if (!checking)
-        loop_after(DEADLINE_CHECK_US, check_deadlines, NULL);
-    checking = true;
-
     struct link *link = alloc_zeroed(sizeof *link);
     link->node = node;
     link->handlers = handlers;

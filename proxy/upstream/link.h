@@ -61,6 +61,7 @@ struct link {
     void *owner;
 
     /* The owner may set these at any time. */
+    bool is_private;     /* it has one client's state, so upkeep may send nothing on it */
     bool patient;        /* replies may take for ever */
     bool expects_pushes; /* any frame may be a push, not only RESP3's */
     bool tunnel;         /* input is no longer framed: all of it goes to `pushed` */
@@ -88,6 +89,8 @@ struct link {
 struct link *link_open(struct node *node, struct buffer *greeting, const struct link_handlers *handlers,
                        void *owner);
 void link_close(struct link *link, const char *reason);
+/* Closes it, and counts and logs that as a fault. */
+void link_fail(struct link *link, const char *reason);
 void link_close_all(struct node *node, const char *reason);
 
 /* Borrows the exchange until a handler runs. Not on a closed link. */
@@ -101,6 +104,9 @@ void link_write(struct link *link, struct slice command);
 /* Holds the next place in line until link_seal, or until the end of the turn. */
 void link_reserve(struct link *link, struct placeholder *placeholder);
 void link_seal(struct link *link);
+
+/* For a `pushed` handler: makes the frame the reply of the first exchange. */
+void link_answer(struct link *link, struct slice reply);
 
 /* Half-closes the connection, after all that was given to it. */
 void link_end_output(struct link *link);

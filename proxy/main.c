@@ -1,0 +1,104 @@
+/* main.c: starting the parts in order, and the signals that reload or stop them. */
+#include "admin/admin.h"
+#include "base/loop.h"
+#include "lifecycle/lifecycle.h"
+#include "net/tls.h"
+#include "relay/relay.h"
+#include "timeouts/timeouts.h"
+#include "upstream/facts.h"
+#include "upstream/link_upkeep.h"
+#include "upstream/topology.h"
+
+#include <event2/event.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+enum {
+    DRAIN_CHECK_US = 5 * MILLISECOND_US,
+};
+
+static int64_t stop_by_us; /* 0 until a signal asks to stop */
+
+static void stop_when_drained(void *context)
+{
+    bool is_late = clock_now_us() >= stop_by_us;
+    if (is_late && !relay_is_drained())
+        log_warning("some clients were still being served when shutdown-timeout ran out");
+    if (is_late || relay_is_drained())
+        loop_stop();
+    else
+        loop_after(DRAIN_CHECK_US, stop_when_drained, context);
+}
+
+static void on_stop_signal(evutil_socket_t number, short events, void *context)
+{
+    (void)events;
+    if (stop_by_us) {
+        loop_stop(); /* a second signal does not wait */
+        return;
+    }
+    log_info("stopping on SIG%s", sigabbrev_np(number));
+    stop_by_us = clock_now_us() + settings->shutdown_timeout_ms * MILLISECOND_US;
+    lifecycle_stop();
+    timeouts_stop();
+    admin_stop();
+    relay_drain();
+    loop_after(0, stop_when_drained, context);
+}
+
+static void on_reload_signal(evutil_socket_t number, short events, void *context)
+{
+    (void)number, (void)events, (void)context;
+    struct buffer error = {0};
+    if (settings_reload(&error))
+        log_info("reloaded the settings");
+    else
+        log_error("reload failed, nothing changed: %.*s", (int)buffer_size(&error),
+                  buffer_slice(&error).data);
+    buffer_free(&error);
+}
+
+static void handle_signals(void)
+{
+    (void)signal(SIGPIPE, SIG_IGN);
+    event_add(evsignal_new(loop_base(), SIGTERM, on_stop_signal, NULL), NULL);
+    event_add(evsignal_new(loop_base(), SIGINT, on_stop_signal, NULL), NULL);
+    event_add(evsignal_new(loop_base(), SIGHUP, on_reload_signal, NULL), NULL);
+}
+
+/* The usual soft limit of 1024 is for programs that use select(). */
+static void allow_all_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+int main(int argc, char **argv)
+{
+    bool only_check = settings_load(argc, argv);
+    struct buffer error = {0};
+    if (!tls_init(&error)) {
+        (void)fprintf(stderr, "lcnproxy: %.*s\n", (int)buffer_size(&error), buffer_slice(&error).data);
+        buffer_free(&error);
+        return 1;
+    }
+    if (only_check)
+        return puts("The settings are valid.") < 0;
+
+    log_info("lcnproxy " LCNPROXY_VERSION " is starting");
+    allow_all_descriptors();
+    loop_init();
+    handle_signals();
+    topology_start();
+    link_upkeep_start();
+    facts_start();
+    lifecycle_start();
+    timeouts_start();
+    if (!admin_start() || !relay_start())
+        return 1;
+    loop_run();
+    log_info("stopped");
+    return 0;
+}

@@ -1,0 +1,85 @@
+/* client.h: one connection from an application: reading its commands, pacing it, and closing it. */
+#pragma once
+
+#include "net/listener.h"
+#include "relay/request.h"
+#include "resp/request_framer.h"
+
+enum standing {
+    STANDING_UNCHECKED, /* Redis has not yet said whether it needs a password */
+    STANDING_STRANGER,  /* it does, and the client has not given one */
+    STANDING_SIGNED_IN,
+};
+
+enum reply_mode {
+    REPLIES_ON,
+    REPLIES_OFF,
+    REPLIES_SKIP_NEXT,
+};
+
+struct transaction {
+    bool open, watching;
+    bool doomed;            /* Redis refused one of its commands */
+    bool refused;           /* the proxy did, which Redis does not know yet */
+    struct request *queued; /* set aside until EXEC */
+    struct request *exec;   /* sent when no more stamps are awaited */
+    size_t stamps_awaited;
+};
+
+struct client {
+    struct stream stream;
+    struct request_framer framer;
+
+    struct request *queue;
+    size_t queued, queued_bytes;
+    size_t held;        /* requests that are stamping or held */
+    size_t reply_bytes; /* of finished requests that are not yet at the head */
+    size_t usual_reply_size;
+    bool draining;    /* no command starts until the queue is empty */
+    bool among_verbs; /* the queue holds verbs, which must not mix with forwarded commands */
+    bool waiting;     /* there is input that could not be taken yet */
+    bool throttling;  /* it reads so slowly that links were paused for it */
+    bool input_ended; /* what was received is still served */
+    bool closing;     /* no further command is served; it closes once its replies have left */
+    bool lost_state;  /* a private link broke, so commands not yet sent must not run on another */
+    bool looked_up;   /* Redis was just asked about the unknown command that comes next */
+
+    enum standing standing;
+    struct buffer refusal; /* why its standing could not be checked just now */
+    struct pool *pool;
+    enum reply_mode reply_mode;
+    struct transaction transaction;
+    char *name, *library_name, *library_version;
+    bool has_written;
+
+    struct pool_link *leases; /* its private links, at most one for each node */
+    const char *lease_reason;
+    bool pinned;   /* it keeps them for good */
+    bool delicate; /* a command injected on them could change what its own commands do */
+
+    uint64_t topology_epoch;  /* as of the requests in the queue */
+    uint64_t contended_slots; /* a bit for each slot, modulo 64, of a queued command with several keys */
+
+    uint64_t id;
+    char *peer;
+    bool local;
+    int64_t connected_us, active_us;
+    const struct command *last_command;
+    struct chore resume, release;
+    struct client *prev, *next;
+};
+
+void client_accept(const struct accepted *accepted);
+/* The first of all open clients, linked by `next`. */
+struct client *client_first(void);
+
+/* Has the client go on, at the end of this turn, with whatever has become possible. */
+void client_wake(struct client *client);
+/* Serves no further command, and closes once the replies so far have left. */
+void client_hang_up(struct client *client);
+/* Closes at once. The memory goes when its last request is finished. */
+void client_close(struct client *client, const char *reason);
+/* Serves what was received already, except for blocking commands, and then closes. */
+void client_end_input(struct client *client);
+
+struct request_limits client_limits(const struct client *client);

@@ -1,0 +1,155 @@
+#include "relay/handling.h"
+
+#include "relay/admission.h"
+#include "relay/forward.h"
+#include "relay/hide.h"
+#include "relay/pushes.h"
+#include "relay/session.h"
+#include "relay/transaction.h"
+#include "relay/wait.h"
+#include "upstream/facts.h"
+
+enum {
+    ALONE = HANDLING_ALONE,
+    SESSION = ALONE | HANDLING_STATEFUL,
+    BORROWS = ALONE | HANDLING_PRIVATE,
+    BLOCKS = BORROWS | HANDLING_BLOCKS,
+    KEEPS = BORROWS | HANDLING_STATEFUL | HANDLING_PINS,
+    CHANGES = KEEPS | HANDLING_DELICATE,
+    SUBSCRIBES = BORROWS | HANDLING_STATEFUL | HANDLING_SUBSCRIPTION,
+    BEGINS = BORROWS | HANDLING_STATEFUL | HANDLING_IMMEDIATE | HANDLING_BRIEF,
+    ENDS = SESSION | HANDLING_IMMEDIATE | HANDLING_BRIEF,
+    FLUSHES = ALONE | HANDLING_FLUSHES,
+};
+
+static void look_at_server_again(struct request *request, struct slice reply)
+{
+    facts_refresh();
+    request_answer(request, reply);
+}
+
+static void start_replconf(struct request *request)
+{
+    if (request->args.count > 1 &&
+        (slice_is(request->args.at[1], "ack") || slice_is(request->args.at[1], "getack")))
+        request->flags |= HANDLING_TUNNELS;
+    forward_request(request);
+}
+
+static void start_script_debug(struct request *request)
+{
+    if (slice_is(request->args.at[2], "yes") || slice_is(request->args.at[2], "sync"))
+        request->flags |= HANDLING_TUNNELS;
+    forward_request(request);
+}
+
+/* A row for a container, such as "config", serves those of its subcommands that have none of their own. */
+static const struct handling table[] = {
+    {"auth", SESSION, session_start_auth, session_edit_auth},
+    {"hello", SESSION, session_start_hello, session_edit_hello},
+    {"select", SESSION, session_start_select, session_edit_select},
+    {"reset", SESSION | HANDLING_IMMEDIATE, session_start_reset, session_edit_reset},
+    {"quit", ALONE | HANDLING_IMMEDIATE, session_start_quit, NULL},
+    {"client|setname", ALONE, NULL, session_edit_setname},
+    {"client|setinfo", ALONE, NULL, session_edit_setinfo},
+    {"client|getname", 0, NULL, session_edit_getname},
+    {"client|reply", SESSION, session_start_reply, session_edit_reply},
+    {"client|id", .flags = KEEPS},
+    {"client|info", .flags = KEEPS},
+    {"client|no-evict", .flags = KEEPS},
+    {"client|no-touch", .flags = KEEPS},
+    {"client|list", .flags = BORROWS},
+    {"client|kill", .flags = BORROWS},
+    {"client|unblock", .flags = BORROWS},
+    {"client|pause", .flags = BORROWS},
+    {"client|unpause", .flags = BORROWS},
+
+    {"multi", BEGINS, NULL, transaction_edit_multi},
+    {"watch", BEGINS, NULL, transaction_edit_watch},
+    {"unwatch", ALONE | HANDLING_BRIEF, NULL, transaction_edit_unwatch},
+    {"exec", ENDS | HANDLING_ANY_ARITY, transaction_start_exec, transaction_edit_exec},
+    {"discard", ENDS, NULL, transaction_edit_discard},
+
+    {"subscribe", .flags = SUBSCRIBES},
+    {"psubscribe", .flags = SUBSCRIBES},
+    {"ssubscribe", .flags = SUBSCRIBES},
+    {"unsubscribe", .flags = SUBSCRIBES},
+    {"punsubscribe", .flags = SUBSCRIBES},
+    {"sunsubscribe", .flags = SUBSCRIBES},
+    {"monitor", KEEPS, pushes_start_monitor, pushes_edit_monitor},
+
+    {"xread", .flags = BLOCKS | HANDLING_IF_BLOCK},
+    {"xreadgroup", .flags = BLOCKS | HANDLING_IF_BLOCK},
+    {"wait", BLOCKS, wait_start, NULL},
+    {"waitaof", BLOCKS, wait_start, NULL},
+
+    {"keys", 0, NULL, hide_edit_keys},
+    {"scan", 0, NULL, hide_edit_scan},
+    {"dbsize", ALONE, hide_start_dbsize, hide_edit_dbsize},
+    {"randomkey", ALONE, hide_start_randomkey, hide_edit_randomkey},
+    {"info", ALONE, NULL, hide_edit_info},
+
+    {"flushdb", .flags = FLUSHES},
+    {"flushall", .flags = FLUSHES},
+    {"swapdb", .flags = FLUSHES},
+    /* Their stamps go to another database, and must not overtake those of earlier writes. */
+    {"move", .flags = ALONE},
+    {"copy", .flags = ALONE},
+
+    {"config|set", ALONE, admission_start_config_set, look_at_server_again},
+    {"replicaof", ALONE, NULL, look_at_server_again},
+    {"slaveof", ALONE, NULL, look_at_server_again},
+    {"debug", KEEPS, admission_start_debug, NULL},
+    {"module|list", .flags = 0},
+    {"module|help", .flags = 0},
+    {"module", ALONE, admission_start_module, NULL},
+    /* These must reach a server whose shared link is stuck behind a script. */
+    {"script|kill", .flags = BORROWS | HANDLING_BRIEF},
+    {"function|kill", .flags = BORROWS | HANDLING_BRIEF},
+    {"function|stats", .flags = BORROWS | HANDLING_BRIEF},
+    {"shutdown", .flags = BLOCKS},
+    {"save", .flags = BLOCKS},
+
+    {"sync", .flags = CHANGES | HANDLING_TUNNELS},
+    {"psync", .flags = CHANGES | HANDLING_TUNNELS},
+    {"replconf", CHANGES, start_replconf, NULL},
+    {"script|debug", CHANGES, start_script_debug, NULL},
+};
+
+/* Commands without keys that leave nothing on a connection. */
+static const char *const shareable[] = {
+    "acl",      "bgrewriteaof", "bgsave",     "client|help", "client|maint_notifications",
+    "cluster",  "command",      "commandlog", "config",      "echo",
+    "failover", "function",     "hotkeys",    "lastsave",    "latency",
+    "lolwut",   "memory",       "object",     "pfselftest",  "ping",
+    "publish",  "pubsub",       "role",       "script",      "slowlog",
+    "time",     "xgroup",       "xinfo",
+};
+
+const struct handling plain_handling = {0};
+
+static const struct handling *find_row(struct slice name)
+{
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        if (slice_is(name, table[i].name))
+            return &table[i];
+    for (size_t i = 0; i < COUNT_OF(shareable); i++)
+        if (slice_is(name, shareable[i]))
+            return &plain_handling;
+    return NULL;
+}
+
+const struct handling *handling_choose(struct command *command)
+{
+    static const struct handling blocking = {.flags = BLOCKS}, unlisted = {.flags = CHANGES};
+    struct slice name = slice_of(command->name), container = name;
+    const struct handling *handling = find_row(name);
+    if (!handling && slice_split(&name, '|', &container))
+        handling = find_row(container);
+    if (!handling && (command->flags & COMMAND_BLOCKS))
+        handling = &blocking;
+    if (!handling && (command->keys.count > 0 || (command->flags & COMMAND_MODULE)))
+        handling = &plain_handling;
+    command->handling = handling ? handling : &unlisted;
+    return command->handling;
+}

@@ -1,0 +1,120 @@
+#include "relay/lease.h"
+
+#include "relay/forward.h"
+#include "relay/handling.h"
+#include "settings/settings.h"
+#include "upstream/facts.h"
+
+#include <utlist.h>
+
+struct pool_link *lease_find(const struct client *client, const struct node *node)
+{
+    struct pool_link *lease = client->leases;
+    while (lease && lease->link->node != node)
+        lease = lease->next;
+    return lease;
+}
+
+static void send_words(struct pool_link *lease, struct words words)
+{
+    struct buffer command = {0};
+    words_finish(&words, &command);
+    link_send_ignored(lease->link, buffer_slice(&command));
+    buffer_free(&command);
+}
+
+/* Shows the client in CLIENT LIST as itself. The library cannot be unset, so only a link that it keeps has
+ * it. */
+static void label(struct client *client, struct pool_link *lease)
+{
+    if (client->transaction.open || lease->link->tunnel)
+        return;
+    if (client->name && !lease->named)
+        send_words(lease, WORDS("CLIENT", "SETNAME", client->name));
+    lease->named |= client->name != NULL;
+    if (!client->pinned || lease->described)
+        return;
+    lease->described = true;
+    if (client->library_name)
+        send_words(lease, WORDS("CLIENT", "SETINFO", "LIB-NAME", client->library_name));
+    if (client->library_version)
+        send_words(lease, WORDS("CLIENT", "SETINFO", "LIB-VER", client->library_version));
+}
+
+struct pool_link *lease_for(struct request *request)
+{
+    struct client *client = request->client;
+    struct pool_link *lease = lease_find(client, request->node);
+    if (!lease)
+        lease =
+            pool_lend(request->pool ? request->pool : client->pool, request->node, client, &client->leases);
+    lease->spoilt |= client->pinned;
+    if (!(request->flags & HANDLING_BRIEF))
+        label(client, lease);
+    return lease;
+}
+
+bool leases_are_optional(void)
+{
+    return settings->share_connections && !facts.limits_normal_output;
+}
+
+bool lease_is_listening(const struct pool_link *lease)
+{
+    const struct subscriptions *to = &lease->subscriptions;
+    return to->channels > 0 || to->patterns > 0 || to->shard_channels > 0 || lease->monitoring;
+}
+
+static bool have_state(const struct client *client)
+{
+    for (const struct pool_link *lease = client->leases; lease; lease = lease->next)
+        if (lease_is_listening(lease))
+            return true;
+    return client->pinned || client->transaction.open || client->transaction.watching;
+}
+
+bool leases_are_needed(const struct client *client)
+{
+    return have_state(client) || !leases_are_optional();
+}
+
+void leases_end(struct client *client)
+{
+    bool spoilt = leases_are_needed(client) || client->queue;
+    while (client->leases) {
+        client->leases->spoilt |= spoilt;
+        pool_take_back(client->pool, client->leases);
+    }
+    client->lease_reason = NULL;
+}
+
+void leases_keep_only(struct client *client, const struct node *node)
+{
+    struct pool_link *lease, *next;
+    DL_FOREACH_SAFE (client->leases, lease, next) {
+        if (lease->link->node != node) {
+            lease->spoilt = true;
+            pool_take_back(client->pool, lease);
+        }
+    }
+}
+
+void leases_stop_blocking(struct client *client)
+{
+    for (struct pool_link *lease = client->leases; lease; lease = lease->next) {
+        if (lease->link->patient && lease->link->first && !lease->link->ending) {
+            lease->spoilt = true;
+            link_end_output(lease->link);
+        }
+    }
+}
+
+void lease_lost(struct pool_link *lease, const struct link_failure *failure)
+{
+    /* To the client this link is its connection to Redis, so it learns of the loss as it would from Redis. */
+    bool was_in_use = failure->maybe_ran && (lease->link->first || !lease->link->ending);
+    if (was_in_use || lease_is_listening(lease) || have_state(lease->holder)) {
+        lease->holder->lost_state = true;
+        client_hang_up(lease->holder);
+    }
+}

@@ -1,0 +1,25 @@
+/* lease.h: a client's private links. It takes one only when its earlier replies are in, and gives it back as
+ * soon as it has left nothing on it. */
+#pragma once
+
+#include "relay/client.h"
+#include "relay/pool.h"
+
+/* NULL if the client holds none to this node. */
+struct pool_link *lease_find(const struct client *client, const struct node *node);
+/* The client's private link for this request, borrowed now if need be. */
+struct pool_link *lease_for(struct request *request);
+
+/* Whether clients may share links at all. */
+bool leases_are_optional(void);
+/* Whether the link has subscriptions or is a monitor. */
+bool lease_is_listening(const struct pool_link *lease);
+bool leases_are_needed(const struct client *client);
+
+void leases_end(struct client *client);
+/* Closes all that do not lead to this node, since they no longer match the client's session. */
+void leases_keep_only(struct client *client, const struct node *node);
+/* Shows Redis that the client has left, if it is blocked, so that nothing is popped for it. */
+void leases_stop_blocking(struct client *client);
+
+void lease_lost(struct pool_link *lease, const struct link_failure *failure);

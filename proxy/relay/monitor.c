@@ -1,0 +1,45 @@
+#include "relay/monitor.h"
+
+#include "base/quoted.h"
+#include "net/peer.h"
+#include "stamp/batch.h"
+
+/* A client's link has a pool behind it; the proxy's own links and the door do not take pushes. */
+static bool is_own_connection(struct slice source)
+{
+    for (const struct node *node = node_first(); node; node = node->next) {
+        if (node->address.is_unix)
+            continue;
+        for (const struct link *link = node->links; link; link = link->next) {
+            char name[ADDRESS_TEXT_SIZE];
+            if (!link->handlers->pushed && link->stream.open &&
+                slice_equal(source, slice_of(peer_sees_name(link->stream.fd, name))))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool is_stamp(struct slice command)
+{
+    if (!slice_starts_with(command, SLICE("\"EVAL\" ")))
+        return false;
+    struct slice rest = slice_from(command, sizeof "\"EVAL\"");
+    struct buffer source = {0};
+    bool is_script = quoted_next(&rest, &source) == QUOTED_WORD && batch_is_script(buffer_slice(&source));
+    buffer_free(&source);
+    return is_script;
+}
+
+/* A line reads: 1798214404.250000 [0 127.0.0.1:51234] "GET" "key" */
+bool monitor_hides(struct slice line, bool *in_script)
+{
+    struct slice time, db, source;
+    if (!slice_split(&line, ' ', &time) || !slice_split(&line, ' ', &db) ||
+        !slice_split(&line, ' ', &source) || source.size == 0)
+        return false;
+    source.size--;
+    if (!slice_is(source, "lua"))
+        *in_script = is_stamp(line) || is_own_connection(source);
+    return *in_script;
+}

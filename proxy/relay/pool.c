@@ -1,0 +1,260 @@
+#include "relay/pool.h"
+
+#include "base/stats.h"
+#include "relay/access.h"
+
+#include <utlist.h>
+
+enum {
+    /* A link that is silent for this long is stuck behind a slow script or a paused write. */
+    STALLED_AFTER_US = 100 * MILLISECOND_US,
+    MOST_STALLED = 4,
+    UNUSED_FOR_US = 10 * SECOND_US,
+    UPKEEP_US = 200 * MILLISECOND_US,
+};
+
+static struct pool *pools;
+static void (*on_lost)(struct pool_link *link, const struct link_failure *failure);
+static bool (*on_pushed)(struct pool_link *link, struct slice frame);
+
+/* Links */
+
+static void move_to(struct pool_link *link, struct pool_link **list)
+{
+    if (link->list)
+        DL_DELETE(*link->list, link);
+    link->list = list;
+    if (list)
+        DL_PREPEND(*list, link);
+}
+
+static void set_holder(struct pool_link *link, struct client *holder)
+{
+    stats.private_connections += (holder ? 1 : 0) - (link->holder ? 1 : 0);
+    link->holder = holder;
+    link->link->is_private = holder != NULL;
+    link->returned_us = loop_now_us();
+}
+
+static void release_link(struct chore *chore)
+{
+    free(CONTAINER_OF(chore, struct pool_link, release));
+}
+
+static void closed(struct link *closing, const struct link_failure *failure)
+{
+    struct pool_link *link = closing->owner;
+    move_to(link, NULL);
+    if (closing->first && failure->refusal.size == 0)
+        topology_doubt();
+    if (link->holder)
+        on_lost(link, failure);
+    set_holder(link, NULL);
+    loop_defer(&link->release, PHASE_FREE);
+}
+
+static bool pushed(struct link *from, struct slice frame)
+{
+    struct pool_link *link = from->owner;
+    return link->holder && on_pushed(link, frame);
+}
+
+static struct pool_link *open_link(struct pool *pool, struct node *node, struct pool_link **list)
+{
+    static const struct link_handlers handlers = {closed, pushed};
+    struct pool_link *link = alloc_zeroed(sizeof *link);
+    struct buffer greeting = {0};
+    buffer_append(&greeting, buffer_slice(&pool->greeting));
+    link->link = link_open(node, &greeting, &handlers, link);
+    link->release.run = release_link;
+    move_to(link, list);
+    return link;
+}
+
+static struct pool_link *find_link(struct pool_link *list, const struct node *node)
+{
+    while (list && list->link->node != node)
+        list = list->next;
+    return list;
+}
+
+static bool should_be_bypassed(const struct pool *pool, const struct link *link)
+{
+    if (!link->first || link->state != LINK_READY || loop_now_us() - link->active_us < STALLED_AFTER_US)
+        return false;
+    int stalled = 0;
+    for (const struct pool_link *other = pool->retired; other; other = other->next)
+        stalled += other->link->node == link->node && !other->link->stream.paused;
+    return stalled < MOST_STALLED;
+}
+
+struct pool_link *pool_shared_link(struct pool *pool, struct node *node)
+{
+    struct pool_link *link = find_link(pool->shared, node);
+    if (link && !should_be_bypassed(pool, link->link))
+        return link;
+    if (link)
+        pool_retire(pool, link);
+    return open_link(pool, node, &pool->shared);
+}
+
+void pool_retire(struct pool *pool, struct pool_link *link)
+{
+    if (link->list == &pool->shared)
+        move_to(link, &pool->retired);
+}
+
+struct pool_link *pool_lend(struct pool *pool, struct node *node, struct client *holder,
+                            struct pool_link **list)
+{
+    struct pool_link *link = find_link(pool->spares, node);
+    if (link)
+        move_to(link, list);
+    else
+        link = open_link(pool, node, list);
+    set_holder(link, holder);
+    return link;
+}
+
+void pool_take_back(struct pool *pool, struct pool_link *link)
+{
+    set_holder(link, NULL);
+    if (link->spoilt) {
+        link_close(link->link, "its client is done with it");
+        return;
+    }
+    if (link->named)
+        link_send_ignored(link->link, CLEAR_NAME);
+    link->named = link->link->patient = link->link->expects_pushes = false;
+    stream_pause(&link->link->stream, false);
+    move_to(link, &pool->spares);
+}
+
+/* Pools */
+
+static void on_probe(void *context, enum access_verdict verdict, const char *refusal)
+{
+    (void)refusal;
+    struct pool *pool = context;
+    pool->probes_refused += verdict != ACCESS_ALLOWED;
+    if (--pool->probes_open == 0)
+        pool->may_stamp = pool->probes_refused == 0;
+    pool_release(pool);
+}
+
+void pool_probe(struct pool *pool)
+{
+    if (pool->trusted || pool->probes_open > 0)
+        return;
+    struct own_key_name stamps = own_key(OWN_STAMPS, topology_is_cluster() ? 0 : NO_SLOT);
+    struct words probes[] = {WORDS("EVAL", "", "1", stamps.text), WORDS("HINCRBY", stamps.text, "", "1"),
+                             WORDS("HSET", stamps.text, "", ""),  WORDS("HDEL", stamps.text, ""),
+                             WORDS("EXISTS", stamps.text),        WORDS("TIME")};
+    pool->may_stamp = false;
+    pool->probes_open = COUNT_OF(probes);
+    pool->probes_refused = 0;
+    for (size_t i = 0; i < COUNT_OF(probes); i++)
+        access_ask(pool_user(pool), &probes[i], on_probe, pool_retain(pool));
+}
+
+static void write_greeting(struct credentials credentials, int db, int protocol, struct buffer *out)
+{
+    struct words words = WORDS("HELLO");
+    words_add_integer(&words, protocol);
+    if (credentials.user.data) {
+        words_add_text(&words, "AUTH");
+        words_add(&words, credentials.user);
+        words_add(&words, credentials.password);
+    }
+    words_finish(&words, out);
+    if (db != 0) {
+        words_add_text(&words, "SELECT");
+        words_add_integer(&words, db);
+        words_finish(&words, out);
+    }
+}
+
+static struct slice copy_of(struct slice slice)
+{
+    return (struct slice){slice.data ? alloc_copy(slice.data, slice.size) : NULL, slice.size};
+}
+
+struct pool *pool_get(struct credentials credentials, int db, int protocol)
+{
+    struct buffer greeting = {0};
+    write_greeting(credentials, db, protocol, &greeting);
+    struct pool *pool;
+    HASH_FIND(hh, pools, greeting.block, buffer_size(&greeting), pool);
+    if (pool) {
+        buffer_free(&greeting);
+        return pool_retain(pool);
+    }
+    pool = alloc_zeroed(sizeof *pool);
+    *pool = (struct pool){.credentials = {copy_of(credentials.user), copy_of(credentials.password)},
+                          .db = db,
+                          .protocol = protocol,
+                          .references = 1,
+                          .greeting = greeting};
+    pool->trusted = pool->may_stamp = slice_equal(pool_user(pool), slice_of(own_user()));
+    HASH_ADD_KEYPTR(hh, pools, greeting.block, buffer_size(&greeting), pool);
+    pool_probe(pool);
+    return pool;
+}
+
+struct pool *pool_retain(struct pool *pool)
+{
+    pool->references++;
+    return pool;
+}
+
+void pool_release(struct pool *pool)
+{
+    pool->references--;
+    pool->released_us = loop_now_us();
+}
+
+struct slice pool_user(const struct pool *pool)
+{
+    return pool->credentials.user.data ? pool->credentials.user : SLICE("default");
+}
+
+/* Upkeep */
+
+static void close_idle(struct pool_link *list, int64_t idle_us)
+{
+    struct pool_link *link, *next;
+    DL_FOREACH_SAFE (list, link, next)
+        if (!link->link->first && loop_now_us() - link->returned_us >= idle_us)
+            link_close(link->link, "it is not needed");
+}
+
+static void destroy(struct pool *pool)
+{
+    HASH_DEL(pools, pool);
+    free((char *)pool->credentials.user.data);
+    free((char *)pool->credentials.password.data);
+    buffer_free(&pool->greeting);
+    free(pool);
+}
+
+static void upkeep(void *context)
+{
+    struct pool *pool, *next;
+    HASH_ITER (hh, pools, pool, next) {
+        close_idle(pool->retired, 0);
+        close_idle(pool->spares, UNUSED_FOR_US);
+        if (pool->references == 0 && loop_now_us() - pool->released_us >= UNUSED_FOR_US)
+            close_idle(pool->shared, 0);
+        if (pool->references == 0 && !pool->shared && !pool->retired && !pool->spares)
+            destroy(pool);
+    }
+    loop_after(UPKEEP_US, upkeep, context);
+}
+
+void pools_start(void (*lost)(struct pool_link *link, const struct link_failure *failure),
+                 bool (*push)(struct pool_link *link, struct slice frame))
+{
+    on_lost = lost;
+    on_pushed = push;
+    upkeep(NULL);
+}

@@ -1,0 +1,75 @@
+/* pool.h: the connections to Redis for clients whose credentials, database and protocol agree.
+ * For each node a pool has one link that its clients share, and spare links that it lends to one at a time.
+ */
+#pragma once
+
+#include "upstream/link.h"
+
+#include <uthash.h>
+
+/* Both are empty, with NULL data, for a client that never signed in and so is the default user. */
+struct credentials {
+    struct slice user, password;
+};
+
+struct pool {
+    struct credentials credentials;
+    int db;
+    int protocol;
+    bool trusted;   /* its user is the proxy's own */
+    bool may_stamp; /* its user may run the stamp script, so stamps can ride on its links */
+
+    struct pool_link *shared;  /* at most one for each node */
+    struct pool_link *retired; /* once shared; they close when their last reply is in */
+    struct pool_link *spares;
+    int references;
+    int probes_open, probes_refused;
+    int64_t released_us;
+    struct buffer greeting; /* which also is its key in the table of pools */
+    UT_hash_handle hh;
+};
+
+#define CLEAR_NAME SLICE("*3\r\n$6\r\nCLIENT\r\n$7\r\nSETNAME\r\n$0\r\n\r\n")
+
+struct subscriptions {
+    int64_t channels, patterns, shard_channels;
+};
+
+struct pool_link {
+    struct link *link;
+    struct pool_link **list; /* the one it is in: one of a pool's, or its holder's */
+    struct client *holder;   /* NULL unless it is lent */
+
+    /* What the holder has done to it. */
+    struct subscriptions subscriptions;
+    bool monitoring, hiding_script;
+    bool named, described;
+    bool spoilt; /* it must not serve another client */
+
+    int64_t returned_us;
+    struct chore release;
+    struct pool_link *prev, *next;
+};
+
+/* These two return a reference. */
+struct pool *pool_get(struct credentials credentials, int db, int protocol);
+struct pool *pool_retain(struct pool *pool);
+void pool_release(struct pool *pool);
+
+struct slice pool_user(const struct pool *pool);
+/* Asks Redis again whether stamps may ride; until it answers, they do not. */
+void pool_probe(struct pool *pool);
+
+struct pool_link *pool_shared_link(struct pool *pool, struct node *node);
+/* Has later clients share a new link in place of this one. */
+void pool_retire(struct pool *pool, struct pool_link *link);
+
+/* Moves a spare link, or a new one, to the holder's list. */
+struct pool_link *pool_lend(struct pool *pool, struct node *node, struct client *holder,
+                            struct pool_link **list);
+/* Takes back a link that is signed in as this pool's are, and keeps it unless it is spoilt. */
+void pool_take_back(struct pool *pool, struct pool_link *link);
+
+/* `lost` runs when a lent link closes, and `pushed` for each frame on it that could be a push. */
+void pools_start(void (*lost)(struct pool_link *link, const struct link_failure *failure),
+                 bool (*pushed)(struct pool_link *link, struct slice frame));

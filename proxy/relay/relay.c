@@ -1,0 +1,24 @@
+#include "relay/relay.h"
+
+#include "relay/door.h"
+#include "relay/lease.h"
+#include "relay/pushes.h"
+
+bool relay_start(void)
+{
+    door_start();
+    pools_start(lease_lost, pushes_take);
+    return listeners_start(client_accept);
+}
+
+void relay_drain(void)
+{
+    listeners_stop();
+    for (struct client *client = client_first(); client; client = client->next)
+        client_end_input(client);
+}
+
+bool relay_is_drained(void)
+{
+    return client_first() == NULL;
+}

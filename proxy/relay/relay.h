@@ -1,0 +1,13 @@
+/* relay.h: serving clients, as the rest of the program sees it. */
+#pragma once
+
+#include "base/alloc.h"
+
+#include <stdbool.h>
+
+/* False, after logging why, if an address cannot be bound. */
+MUST_CHECK bool relay_start(void);
+
+/* Stops accepting, serves what was received already, and closes each client when it has its replies. */
+void relay_drain(void);
+bool relay_is_drained(void);

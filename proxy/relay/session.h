@@ -1,0 +1,24 @@
+/* session.h: the commands that clients send on connecting, served without costing them their shared link.
+ * On a private link each is simply forwarded. Either way the proxy notes a change only once Redis accepts it.
+ */
+#pragma once
+
+#include "relay/request.h"
+
+void session_start_auth(struct request *request);
+void session_edit_auth(struct request *request, struct slice reply);
+void session_start_hello(struct request *request);
+void session_edit_hello(struct request *request, struct slice reply);
+void session_start_select(struct request *request);
+void session_edit_select(struct request *request, struct slice reply);
+void session_start_reset(struct request *request);
+void session_edit_reset(struct request *request, struct slice reply);
+void session_start_quit(struct request *request);
+
+void session_edit_setname(struct request *request, struct slice reply);
+void session_edit_setinfo(struct request *request, struct slice reply);
+void session_edit_getname(struct request *request, struct slice reply);
+
+/* CLIENT REPLY. Redis is left replying, so that replies still match commands, and the proxy drops them. */
+void session_start_reply(struct request *request);
+void session_edit_reply(struct request *request, struct slice reply);

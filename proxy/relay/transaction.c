@@ -1,0 +1,156 @@
+#include "relay/transaction.h"
+
+#include "relay/forward.h"
+#include "relay/handling.h"
+#include "relay/lease.h"
+
+#include <limits.h>
+#include <utlist.h>
+
+static void discard(struct request *request)
+{
+    /* Only a verb has anything to clean up; other edits would take the command to have run. */
+    if (request->script_done)
+        request->edit(request, SLICE("-EXECABORT the transaction did not run\r\n"));
+    else
+        request_finish(request);
+}
+
+void transaction_forget(struct client *client)
+{
+    struct request *queued = client->transaction.queued, *request, *next;
+    client->transaction = (struct transaction){0};
+    DL_FOREACH_SAFE (queued, request, next)
+        discard(request);
+}
+
+static void on_queued(struct request *stand_in, struct slice reply)
+{
+    struct transaction *transaction = &stand_in->client->transaction;
+    struct request *request = stand_in->context;
+    bool is_verb = request->script_done != NULL;
+    if (frame_is_error(reply)) {
+        transaction->doomed = true;
+        discard(request);
+    } else {
+        DL_APPEND(transaction->queued, request);
+    }
+    if (is_verb && slice_starts_with(reply, SLICE("-NOPERM")))
+        request_fail(stand_in, "NOPERM inside MULTI this command runs as a script of your user, which needs "
+                               "+eval and access to ~__lcnproxy:* for it");
+    else
+        request_answer(stand_in, reply);
+}
+
+void transaction_queue(struct request *request)
+{
+    struct request *stand_in = request_set_aside(request);
+    stand_in->context = request;
+    stand_in->edit = on_queued;
+    stand_in->flags = HANDLING_IMMEDIATE;
+    stand_in->silent = request->silent;
+    stand_in->frame = request->frame;
+    stand_in->node = request->node;
+    stand_in->slot = request->slot;
+    request->was_queued = true;
+    if (request->writes)
+        request_keep(request);
+    forward_request(stand_in);
+}
+
+void transaction_edit_multi(struct request *request, struct slice reply)
+{
+    request->client->transaction.open |= !frame_is_error(reply);
+    request_answer(request, reply);
+}
+
+void transaction_edit_watch(struct request *request, struct slice reply)
+{
+    request->client->transaction.watching |= !frame_is_error(reply);
+    request_answer(request, reply);
+}
+
+void transaction_edit_unwatch(struct request *request, struct slice reply)
+{
+    request->client->transaction.watching &= frame_is_error(reply);
+    request_answer(request, reply);
+}
+
+void transaction_edit_discard(struct request *request, struct slice reply)
+{
+    if (!frame_is_error(reply))
+        transaction_forget(request->client);
+    request_answer(request, reply);
+}
+
+/* EXEC */
+
+static void on_stamped(struct stamp_ticket *ticket, const char *error)
+{
+    (void)error; /* each write checks its stamp when its reply is in */
+    struct client *client = CONTAINER_OF(ticket, struct request, stamp)->client;
+    if (--client->transaction.stamps_awaited == 0)
+        forward_request(client->transaction.exec);
+}
+
+static void stamp_queued_writes(struct request *exec)
+{
+    struct transaction *transaction = &exec->client->transaction;
+    int64_t db = exec->db;
+    struct request *request;
+    DL_FOREACH (transaction->queued, request) {
+        request->db = (int)db;
+        exec->flags |= request->flags & HANDLING_FLUSHES;
+        int64_t selected;
+        if (request->command && strcmp(request->command->name, "select") == 0 &&
+            slice_to_integer(request->args.at[1], &selected) && selected >= 0 && selected <= INT_MAX)
+            db = selected;
+        if (request->writes) {
+            transaction->stamps_awaited++;
+            request->stamped_ahead = true;
+            forward_stamp_ahead(request, on_stamped);
+        }
+    }
+}
+
+void transaction_start_exec(struct request *request)
+{
+    struct transaction *transaction = &request->client->transaction;
+    request->exchange.opens_array = transaction->open;
+    transaction->exec = request;
+    struct pool_link *lease = lease_find(request->client, request->node);
+    if (transaction->refused && lease)
+        link_send_ignored(lease->link, SLICE("*1\r\n$3\r\nGET\r\n")); /* so that Redis refuses one too */
+    else if (transaction->open && !transaction->doomed && request->args.count == 1)
+        stamp_queued_writes(request);
+    if (transaction->stamps_awaited == 0)
+        forward_request(request);
+}
+
+static void expect_elements(struct request *exec, size_t count)
+{
+    struct client *client = exec->client;
+    struct request *queued = client->transaction.queued, *request, *next;
+    client->transaction.queued = NULL;
+    DL_FOREACH_SAFE (queued, request, next) {
+        request_requeue(request);
+        request->silent = exec->silent;
+        request->node = exec->node;
+        forward_expect(request, exec->link);
+        count--;
+    }
+    if (count != 0)
+        link_close(exec->link->link, "a transaction's reply does not match its commands");
+}
+
+void transaction_edit_exec(struct request *request, struct slice reply)
+{
+    struct client *client = request->client;
+    struct slice elements;
+    size_t count;
+    if (client->transaction.open && frame_open(reply, &elements, &count))
+        expect_elements(request, count);
+    if (client->transaction.open || slice_starts_with(reply, SLICE("-EXECABORT")))
+        transaction_forget(client);
+    request_answer(request, reply);
+}
