@@ -1,5 +1,6 @@
 #include "relay/dispatch.h"
 
+#include "base/log.h"
 #include "base/stats.h"
 #include "relay/admission.h"
 #include "relay/cluster.h"

@@ -5,6 +5,7 @@
 #include "resp/writer.h"
 #include "stamp/stamp.h"
 #include "upstream/commands.h"
+#include "upstream/slot.h"
 
 enum request_state {
     REQUEST_WORKING,  /* a handler has it, and will finish or forward it */
