@@ -1,5 +1,5 @@
--- Every command on tasks named by id. They share one script so that, when Redis has forgotten it, none of them
--- overtakes an earlier one. ARGV is the name of an action, and then its rows.
+-- Every command on tasks named by id. They share one script so that, when Redis has forgotten it, none of
+-- them overtakes an earlier one. ARGV is the name of an action, and then its rows.
 --#include "timeouts/capture.lua"
 --#include "timeouts/describe.lua"
 local function get(task)

@@ -1,5 +1,5 @@
--- An LPUSH to the list of timeout-capture. The last two keys are the stamps and the list. ARGV is the number of
--- elements that are not tasks, those elements, and then rows as for TIMEOUT SET.
+-- An LPUSH to the list of timeout-capture. The last two keys are the stamps and the list. ARGV is the number
+-- of elements that are not tasks, those elements, and then rows as for TIMEOUT SET.
 --#include "timeouts/schedule.lua"
 
 -- Returns what run_rows does, followed by the length of the list.

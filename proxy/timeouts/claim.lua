@@ -62,7 +62,8 @@ local function claim_copies(target)
         errand_for(target).copies[i] = {id = id, pushed = pushed, place = place, entry = entry}
         retry = math.min(retry, its_retry)
     end
-    if retry == NEVER then call('ZREM', WATCHED, target) else call('ZADD', WATCHED, next_look(retry), target) end
+    if retry == NEVER then return call('ZREM', WATCHED, target) end
+    call('ZADD', WATCHED, next_look(retry), target)
 end
 
 local function claim()

@@ -1,4 +1,5 @@
--- The second step of a dispatch, where the queue is: pushing a task. Its outcome is {pushed, place} or {failure}.
+-- The second step of a dispatch, where the queue is: pushing a task. Its outcome is {pushed, place} or
+-- {failure}.
 --#include "timeouts/queues.lua"
 
 -- Lua would print these numbers with 14 digits.

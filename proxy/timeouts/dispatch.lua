@@ -1,6 +1,6 @@
 -- Dispatches what is due in one partition. On a single server all three steps happen here, atomically. In a
--- Cluster the tasks are leased instead, and the proxy takes each errand to push.lua and its result to close.lua.
--- ARGV: the partition's slot.
+-- Cluster the tasks are leased instead, and the proxy takes each errand to push.lua and its result to
+-- close.lua. ARGV: the partition's slot.
 --#include "timeouts/claim.lua"
 --#include "timeouts/deliver.lua"
 --#include "timeouts/watch.lua"

@@ -1,6 +1,6 @@
--- One page of TIMEOUT LIST, for one partition. ARGV: the state, the most tasks to return, how many to skip, and
--- for a later page the score and id that the last one ended with.
--- Returns {score, id, target, description} for each task; an empty page is the last.
+-- One page of TIMEOUT LIST, for one partition. ARGV: the state, the most tasks to return, how many to skip,
+-- and for a later page the score and id that the last one ended with. Returns {score, id, target,
+-- description} for each task; an empty page is the last.
 --#include "timeouts/describe.lua"
 local PAGE_BYTES = 256 * 1024
 local index, limit, start, last_score, last_id = INDEX[ARGV[1]], ARGV[2], ARGV[3], ARGV[4], ARGV[5]

@@ -165,9 +165,11 @@ static bool is_granted(struct operation *operation, const struct buffer *target)
     enum verdict verdict = rights_check(&operation->rights, buffer_slice(target), &message);
     if (verdict == VERDICT_REFUSED && target != &operation->target)
         message = "NOPERM this user has no permissions to access the queue of that task";
-    if (message)
+    if (verdict == VERDICT_GRANTED)
+        return true;
+    if (verdict != VERDICT_AWAITED)
         operation_fail(operation, message);
-    return verdict == VERDICT_GRANTED;
+    return false;
 }
 
 static void check_rights(struct rights *rights)

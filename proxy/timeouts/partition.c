@@ -29,14 +29,15 @@ static uint32_t hash_id(struct slice id)
 
 struct partition *partition_at(int db, int slot)
 {
-    struct partition_key key = {db, slot};
+    int64_t number = (int64_t)db * 2 * SLOT_COUNT + slot;
     struct partition *partition = NULL;
-    HASH_FIND(hh, partitions, &key, sizeof key, partition);
+    HASH_FIND(hh, partitions, &number, sizeof number, partition);
     if (!partition) {
         partition = alloc_zeroed(sizeof *partition);
-        partition->key = key;
+        partition->key = (struct partition_key){db, slot};
+        partition->number = number;
         partition->due_at_us = INT64_MAX;
-        HASH_ADD(hh, partitions, key, sizeof key, partition);
+        HASH_ADD(hh, partitions, number, sizeof number, partition);
     }
     return partition;
 }

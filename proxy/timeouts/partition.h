@@ -13,6 +13,7 @@ struct partition_key {
 
 struct partition {
     struct partition_key key;
+    int64_t number;      /* the key as one value */
     struct batch *batch; /* the rows gathered in this turn, if any */
 
     /* The dispatcher's. Times are by clock_now_us. */

@@ -1,8 +1,9 @@
 -- Runs an errand in its queue's slot of a Cluster, and returns it with the outcomes in place of its tasks.
 --
--- The same ticket can arrive twice, or very late, so each push leaves a receipt: 'r' partition ticket outcome.
--- An errand also brings its partition's floor, below which every ticket is closed. Receipts under the floor are
--- dropped and tickets under it refused. The floor is kept as the partition's first receipt, with no outcome.
+-- The same ticket can arrive twice, or very late, so each push leaves a receipt: 'r' partition ticket
+-- outcome. An errand also brings its partition's floor, below which every ticket is closed. Receipts under
+-- the floor are dropped and tickets under it refused. The floor is kept as the partition's first receipt,
+-- with no outcome.
 --#include "timeouts/deliver.lua"
 --#include "timeouts/watch.lua"
 local errand = cmsgpack.unpack(ARGV[1])
@@ -32,7 +33,8 @@ lift_memory_check(QUEUES)
 errand.sighting = watch(errand)
 local floor = errand.tasks[1] and raise_floor()
 for i, task in ipairs(errand.tasks) do
-    errand.tasks[i] = {id = task.id, ticket = task.ticket, outcome = task.ticket >= floor and deliver_once(task)}
+    local outcome = task.ticket >= floor and deliver_once(task)
+    errand.tasks[i] = {id = task.id, ticket = task.ticket, outcome = outcome}
 end
 write_queues()
 return cmsgpack.pack(errand)

@@ -1,5 +1,5 @@
--- The register of queues, which the sweeper spares. A field's value is twice the number of tasks that name the
--- queue, plus one if it has been delivered to. Changes are gathered and written once, by write_queues.
+-- The register of queues, which the sweeper spares. A field's value is twice the number of tasks that name
+-- the queue, plus one if it has been delivered to. Changes are gathered and written once, by write_queues.
 --#include "timeouts/context.lua"
 -- luacheck: push ignore 211
 local ONLY_DELIVERED_TO = '1'

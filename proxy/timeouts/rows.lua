@@ -1,12 +1,13 @@
 -- The frame of an action on tasks named by id; see operation.h. Each row of ARGV is an id, the client's user
--- (empty for the proxy's own), the target that this user's rights were checked for, and the action's own words.
+-- (empty for the proxy's own), the target that this user's rights were checked for, and the action's own
+-- words.
 --#include "timeouts/store.lua"
 -- luacheck: push ignore 211
 local ROW_HEAD = 3
-local UNCHECKED = {err = 'NOPERM the task was set in another queue while permissions were being checked; try again'}
+local UNCHECKED = {err = 'NOPERM the task was set in another queue after permissions were checked; try again'}
 
--- Rights are asked of Redis beforehand, and the task may have been set anew since. That is harmless if it is in
--- the same queue, or if this very user set it, as an earlier command of the same transaction does.
+-- Rights are asked of Redis beforehand, and the task may have been set anew since. That is harmless if it is
+-- in the same queue, or if this very user set it, as an earlier command of the same transaction does.
 local function is_checked(task, row)
     local user = ARGV[row + 1]
     return not task or user == '' or task.target == ARGV[row + 2] or task.owner == user

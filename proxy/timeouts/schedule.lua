@@ -3,7 +3,8 @@
 local SCHEDULE_WORDS = 8
 
 local function schedule(old, id, at)
-    local flags, time, target, payload, every, retry, backoff, attempts = unpack(ARGV, at, at + SCHEDULE_WORDS - 1)
+    local flags, time, target, payload, every, retry, backoff, attempts =
+        unpack(ARGV, at, at + SCHEDULE_WORDS - 1)
     if flags:find(old and 'N' or 'X') then return 0 end
     local user = ARGV[at - ROW_HEAD + 1]
     local task = {
@@ -11,7 +12,9 @@ local function schedule(old, id, at)
         owner = user ~= '' and user, every = every ~= '0' and tonumber(every),
         index = old and old.index, entry = old and old.entry,
     }
-    if retry ~= '0' then task.retry, task.backoff, task.attempts = tonumber(retry), tonumber(backoff), tonumber(attempts) end
+    if retry ~= '0' then
+        task.retry, task.backoff, task.attempts = tonumber(retry), tonumber(backoff), tonumber(attempts)
+    end
     make_pending(task, flags:find('A') and tonumber(time) or after(tonumber(time)))
     if old then count_task(old.target, -1) end
     count_task(target, 1)

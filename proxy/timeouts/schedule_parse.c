@@ -98,8 +98,6 @@ static bool gather(struct args args, struct given *given, struct buffer *error)
 
 static bool check_combination(const struct given *given, struct buffer *error)
 {
-    if (!given[GROUP_DEADLINE].option)
-        return refuse(error, "syntax error: a deadline is needed: EX, PX, EXAT or PXAT");
     if (given[GROUP_RAW].option && given[GROUP_RETRY].option)
         return refuse(error,
                       "RAW and RETRY options at the same time are not compatible: a RAW element has no "
@@ -115,6 +113,8 @@ static bool check_combination(const struct given *given, struct buffer *error)
 static bool read_deadline(struct given given, int64_t *time_ms, struct buffer *error)
 {
     const struct option *option = given.option;
+    if (!option)
+        return refuse(error, "syntax error: a deadline is needed: EX, PX, EXAT or PXAT");
     int64_t most = (option->second_form ? LATEST_DEADLINE_MS : LONGEST_DELAY_MS) / option->unit_ms, time = 0;
     if (!slice_to_integer(given.value, &time))
         return refuse(error, "%s value is not an integer or out of range", option->name);

@@ -1,12 +1,14 @@
--- The third step of a dispatch: recording in the partition what came of an errand, and reporting to the proxy.
+-- The third step of a dispatch: recording in the partition what came of an errand, and reporting to the
+-- proxy.
 --#include "timeouts/store.lua"
 -- luacheck: push ignore 211
 local LONGEST_DELAY = 100 * 365 * 86400 * 1000
 
 local dispatched, redelivered, died, lateness_us = 0, 0, 0, {}
+local shortest_retry = {} -- of the copies just pushed, by target
 
--- A retry is late by at most the time between two looks at its queue: a tenth of its delay, within limits. With
--- many queues to watch, that time stretches to keep the looks to a thousand a second.
+-- A retry is late by at most the time between two looks at its queue: a tenth of its delay, within limits.
+-- With many queues to watch, that time stretches to keep the looks to a thousand a second.
 local function next_look(retry)
     return after(math.max(math.min(retry / 10, 1000), 20, call('ZCARD', WATCHED)))
 end
@@ -19,7 +21,8 @@ end
 
 local function give_up(task)
     if task.tick then return finish_firing(task) end
-    bury(task, 'not acknowledged after ' .. task.attempt .. (task.attempt == 1 and ' delivery' or ' deliveries'))
+    local deliveries = task.attempt == 1 and ' delivery' or ' deliveries'
+    bury(task, 'not acknowledged after ' .. task.attempt .. deliveries)
 end
 
 local function settle_delivery(task, outcome)
@@ -36,7 +39,7 @@ local function settle_delivery(task, outcome)
     if not task.retry then return finish_firing(task) end
     task.state, task.pushed, task.place, task.ticket = 'delivered', outcome.pushed, outcome.place, nil
     save_task(task, task.tick or NEVER)
-    call('ZADD', WATCHED, 'LT', next_look(task.retry), task.target)
+    shortest_retry[task.target] = math.min(task.retry, shortest_retry[task.target] or NEVER)
 end
 
 -- The task that still waits for this copy to leave, if any does.
@@ -66,13 +69,14 @@ local function settle_sighting(errand, sighting)
     if not waiting or sighting.unsure then call('ZADD', WATCHED, now, errand.target) end
 end
 
--- The reply that take_report in dispatcher.c reads.
+-- Writes what was gathered, and returns the reply that take_report in dispatcher.c reads.
 local function report(errands_abroad)
+    for target, retry in pairs(shortest_retry) do call('ZADD', WATCHED, 'LT', next_look(retry), target) end
+    write_queues()
     local wake = NEVER
     for _, index in ipairs({PENDING, DELIVERED, WATCHED}) do
         wake = math.min(wake, tonumber(call('ZRANGE', index, 0, 0, 'WITHSCORES')[2]) or NEVER)
     end
-    write_queues()
     local _, finished_us = read_clock()
     return {wake * 1000 - finished_us, dispatched, redelivered, died, lateness_us, errands_abroad or {}}
 end

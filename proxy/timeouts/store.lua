@@ -1,5 +1,6 @@
--- How tasks are stored. TASKS holds each as a MessagePack array of FIELDS, and its id is in the sorted set of its
--- state, scored by when the dispatcher must next attend to it (DEAD: by deadline). LEDGER, ordered by name, has
+-- How tasks are stored. TASKS holds each as a MessagePack array of FIELDS, and its id is in the sorted set of
+-- its state, scored by when the dispatcher must next attend to it (DEAD: by deadline). LEDGER, ordered by
+-- name, has
 --   'w' target pushed ...   for each copy that may still wait in its queue; WATCHED says when to look there
 --   'l' ticket              for each task on its way to another slot of a Cluster
 --   'r' ...                 receipts, see push.lua
@@ -31,7 +32,8 @@ end
 local function ledger_entry(task)
     if task.ticket then return LEASES .. pack_serial(task.ticket) end
     if not task.place then return nil end
-    return waiting_prefix(task.target) .. pack_serial(task.pushed) .. cmsgpack.pack(task.id, task.place, task.retry)
+    local copy = cmsgpack.pack(task.id, task.place, task.retry)
+    return waiting_prefix(task.target) .. pack_serial(task.pushed) .. copy
 end
 
 local function encode_task(task)

@@ -1,5 +1,5 @@
--- Visits every partition on this server, in each database that has keys. ARGV has a row for each partition of a
--- database: its slot and the names of its sorted sets.
+-- Visits every partition on this server, in each database that has keys. ARGV has a row for each partition of
+-- a database: its slot and the names of its sorted sets.
 --#include "upstream/prelude.lua"
 --#include "stamp/format.lua"
 

@@ -1,13 +1,13 @@
--- The second step of a dispatch, where the queue is: telling which copies have left it, at a cost that does not
--- grow with the queue. Workers take the oldest first, so the answer is how many have left.
+-- The second step of a dispatch, where the queue is: telling which copies have left it, at a cost that does
+-- not grow with the queue. Workers take the oldest first, so the answer is how many have left.
 --#include "timeouts/context.lua"
 local WINDOW = 16
 local SEARCH_BYTES, BYTES_AN_ELEMENT = 512 * 1024, 256
 
 local search_budget = SEARCH_BYTES
 
--- A depth counts from the end that workers pop, where it is 1. Calls visit(serial, depth) for the copies among
--- the `count` elements that end at depth `deepest`, from that end on, and returns its first answer.
+-- A depth counts from the end that workers pop, where it is 1. Calls visit(serial, depth) for the copies
+-- among the `count` elements that end at depth `deepest`, from that end on, and returns its first answer.
 local function find_copy(list, deepest, count, visit)
     local elements = call('LRANGE', list, -deepest, -math.max(deepest - count + 1, 1))
     for i = #elements, 1, -1 do
@@ -18,14 +18,15 @@ local function find_copy(list, deepest, count, visit)
     end
 end
 
--- For a list whose next elements are all other people's. A copy's place is a depth that it cannot exceed, since
--- only pops move it. The search resumes from there, and so passes over no element twice.
--- Returns the new place, or nil if the copy has left, and whether the search was cut short.
+-- For a list whose next elements are all other people's. A copy's place is a depth that it cannot exceed,
+-- since only pops move it. The search resumes from there, and so passes over no element twice. Returns the
+-- new place, or nil if the copy has left, and whether the search was cut short.
 local function follow_copy(list, length, copy)
     local depth = math.min(copy.place, length)
+    local function depth_if_it(pushed, at) return pushed == copy.pushed and at end
     while depth > WINDOW do
         if search_budget <= 0 then return depth, true end
-        local found = find_copy(list, depth, WINDOW, function(pushed, at) return pushed == copy.pushed and at end)
+        local found = find_copy(list, depth, WINDOW, depth_if_it)
         if found then return found end
         depth = depth - WINDOW
     end

@@ -1,5 +1,5 @@
 // The two systems behind one interface, each through ioredis. A task is {id, deadline}, in Unix milliseconds.
-// work(handle) starts a worker that calls handle(deadline) for each task, and returns a function that stops it.
+// work(handle) starts a worker that calls handle(deadline) for each task, and returns a way to stop it.
 
 const { Queue, Worker } = require("bullmq");
 const Redis = require("ioredis");
@@ -11,7 +11,8 @@ const IN_FLIGHT = 100;
 // With `acknowledged`, a task outlives a worker that dies, as a job of BullMQ does.
 function lcnproxy(port, acknowledged) {
   const client = new Redis(port, HOST);
-  const options = ["QUEUE", "q", "PAYLOAD", JSON.stringify(PAYLOAD), ...(acknowledged ? ["RETRY", "30s"] : [])];
+  const options = ["QUEUE", "q", "PAYLOAD", JSON.stringify(PAYLOAD)];
+  if (acknowledged) options.push("RETRY", "30s");
   const set = ({ id, deadline }) => ["call", "TIMEOUT", "SET", id, "PXAT", deadline, ...options];
 
   async function run(commands) {

@@ -12,13 +12,15 @@ const SAMPLE = 10000;
 
 const redis = new Redis(REDIS_PORT, HOST);
 const now = () => performance.timeOrigin + performance.now();
-const percentile = (values, share) => [...values].sort((a, b) => a - b)[Math.floor((values.length - 1) * share)];
+const percentile = (values, share) =>
+  [...values].sort((a, b) => a - b)[Math.floor((values.length - 1) * share)];
 const whole = (value) => Math.round(value).toLocaleString("en-US");
 const row = (...cells) => console.log(`| ${cells.join(" | ")} |`);
 
-let serial = 0;
+let serial = 1e7;
+const nextId = () => `order-${serial++}`;
 const tasksAt = (count, deadlineOf) =>
-  Array.from({ length: count }, (_, n) => ({ id: `order-${1e7 + serial++}`, deadline: Math.ceil(deadlineOf(n)) }));
+  Array.from({ length: count }, (_, n) => ({ id: nextId(), deadline: Math.ceil(deadlineOf(n)) }));
 const distantTasks = (count) => tasksAt(count, (n) => Date.now() + DAY + ((n * 2654435761) % DAY));
 
 async function inChunks(act, tasks) {
@@ -113,8 +115,8 @@ async function measureUnderLoad(label, system, pending) {
   const start = now() + 2000;
   const lateness = await fire(system, tasksAt(FIRINGS, (n) => start + n));
   const [least, middle, p99] = [0, 0.5, 0.99].map((share) => percentile(lateness, share));
-  row(label, whole(pending), whole(bytes / pending), costs?.set.toFixed(1) ?? "", costs?.cancel.toFixed(1) ?? "",
-      ...[least, middle, p99].map((value) => value.toFixed(2)));
+  const figures = [costs?.set, costs?.cancel, least, middle, p99].map((value) => value?.toFixed(1) ?? "");
+  row(label, whole(pending), whole(bytes / pending), ...figures);
   return { ...costs, least, p99 };
 }
 
@@ -127,7 +129,8 @@ async function compareUnderLoad(ours, theirs) {
   return [
     ["p99 lateness under 5 ms", many.p99 < 5],
     ["none early", Math.min(few.least, many.least) >= 0],
-    ["SET and CANCEL within 1.5x at ten times the tasks", many.set < 1.5 * few.set && many.cancel < 1.5 * few.cancel],
+    ["SET and CANCEL within 1.5x at ten times the tasks",
+     many.set < 1.5 * few.set && many.cancel < 1.5 * few.cancel],
   ];
 }
 

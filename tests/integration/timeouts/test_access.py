@@ -50,7 +50,8 @@ def test_a_task_of_a_forbidden_queue_is_out_of_reach(app, client):
 
 
 def test_list_and_its_limit_skip_what_is_forbidden(app, client):
-    client.pipeline(set_command(n, f"EX {100 + n} QUEUE {'secret' if n % 50 else 'app:q'}") for n in range(300))
+    for n in range(300):
+        schedule(client, n, f"EX {100 + n} QUEUE", "secret" if n % 50 else "app:q")
     assert listed(app, "LIMIT", 1, 4) == ["50", "100", "150", "200"]
 
 

@@ -70,8 +70,8 @@ def test_large_ids_stay_exact(client):
 
 
 def test_other_elements_are_pushed_and_stamped_as_usual(anywhere):
-    others = [b"text", b"\xff", b"[1]", b'{"id":1}', b'{"ttl":1}', b'{"id":1,"ttl":"1"}', b'{"id":null,"ttl":1}',
-              b'{"id":1,"ttl":1} x']
+    others = [b"text", b"\xff", b"[1]", b'{"id":1}', b'{"ttl":1}', b'{"id":1,"ttl":"1"}',
+              b'{"id":null,"ttl":1}', b'{"id":1,"ttl":1} x']
     assert anywhere("LPUSH", "q", others[0]) == 1
     stamp = anywhere("LCN", "GET", "q")
     assert anywhere("LPUSH", "q", element(1), *others[1:], element(2)) == len(others) + 2

@@ -98,7 +98,8 @@ def test_a_late_push_is_refused_after_its_receipt_is_gone(client, cluster):
     schedule(client, "a", "PX 0 QUEUE q")
     while b'"q" "' not in (line := monitor.read()) or b"floor" not in line:
         pass
-    push = [word.decode("unicode_escape").encode("latin-1") for word in line[line.index(b'"') + 1:-1].split(b'" "')]
+    quoted = line[line.index(b'"') + 1:-1].split(b'" "')
+    push = [word.decode("unicode_escape").encode("latin-1") for word in quoted]
     wait_until(lambda: task(client, "a") is None)
     schedule(client, "a", "PX 0 QUEUE q")
     wait_until(lambda: task(client, "a") is None)

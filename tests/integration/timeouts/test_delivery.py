@@ -16,7 +16,8 @@ def test_the_element_is_exactly_this(anywhere):
 
 
 def test_payloads_are_not_reinterpreted(anywhere):
-    for payload in ['{"n":18446744073709551615,"empty":[],"f":1.10}', "", "\0\x7f\u2028</>😀", "x" * 1000000]:
+    fragile_json = '{"n":18446744073709551615,"empty":[],"f":1.10}'
+    for payload in [fragile_json, "", "\0\x7f\u2028</>😀", "x" * 1000000]:
         schedule(anywhere, "a", "PX 0 QUEUE q PAYLOAD", payload)
         assert pop(anywhere)["payload"] == payload
 
@@ -44,11 +45,12 @@ def test_a_large_backlog_arrives_once_in_deadline_order(client):
 
 
 def test_a_stream_entry_has_the_same_names(anywhere):
-    anywhere("XGROUP", "CREATE", "s", "workers", "$", "MKSTREAM")
+    anywhere("XGROUP", "CREATE", "s", "team", "$", "MKSTREAM")
     schedule(anywhere, "a", "PXAT 1500 STREAM s PAYLOAD hello RETRY 1m")
-    [[_, [[_, fields]]]] = anywhere("XREADGROUP", "GROUP", "workers", "w", "BLOCK", 15000, "STREAMS", "s", ">")
+    [[_, [[_, fields]]]] = anywhere("XREADGROUP", "GROUP", "team", "w", "BLOCK", 15000, "STREAMS", "s", ">")
     entry = as_dict(fields)
-    assert entry == {"id": b"a", "ttl": b"1.500", "payload": b"hello", "token": entry["token"], "attempt": b"1"}
+    assert entry == {
+        "id": b"a", "ttl": b"1.500", "payload": b"hello", "token": entry["token"], "attempt": b"1"}
     assert ack(anywhere, entry) == 1
 
 
@@ -82,8 +84,8 @@ def test_statistics(proxy, client):
     wait_for_state(client, "dead", "dead")
     wait_for_state(client, "unacknowledged", "delivered")
     stats = proxy.stats()
-    assert [stats["timeouts_" + name] for name in ("pending", "overdue", "unacknowledged", "dead", "dispatched")] \
-        == [2, 0, 1, 1, 1]
+    expected = {"pending": 2, "overdue": 0, "unacknowledged": 1, "dead": 1, "dispatched": 1}
+    assert {name: stats["timeouts_" + name] for name in expected} == expected
     lateness = [value for name, value in stats.items() if "lateness" in name]
     assert lateness and max(lateness) < 60e6, "a deadline in the past is late only from when it was set"
 
@@ -98,7 +100,7 @@ def test_an_idle_proxy_writes_nothing(redis, client):
 
 def test_a_sweep_spares_queues(anywhere):
     anywhere("LPUSH", "delivered-to", "old")
-    anywhere("XGROUP", "CREATE", "awaiting", "workers", "$", "MKSTREAM")
+    anywhere("XGROUP", "CREATE", "awaiting", "team", "$", "MKSTREAM")
     anywhere("LPUSH", "plain", "old")
     schedule(anywhere, "a", "EX 100 STREAM awaiting")
     schedule(anywhere, "b", "PX 0 QUEUE delivered-to")

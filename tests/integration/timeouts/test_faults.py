@@ -67,7 +67,8 @@ def test_with_memory_full_scheduling_fails_and_the_rest_goes_on(client, direct):
 
 def test_deadlines_follow_the_clock_of_redis(start_redis, start_proxy, tmp_path):
     library = tmp_path / "ahead.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-o", library, "-"], input=CLOCK_AHEAD.encode(), check=True)
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-o", library, "-"],
+                   input=CLOCK_AHEAD.encode(), check=True)
     redis = start_redis(start=False)
     redis.environment = {"LD_PRELOAD": str(library)}
     client = start_proxy(redis.start()).connect()

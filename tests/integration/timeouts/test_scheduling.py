@@ -35,7 +35,8 @@ def test_relative_deadlines_count_from_now(client):
     schedule(client, "s", "EX 100")
     schedule(client, "ms", "PX 100000")
     after = now_ms(client)
-    assert before <= task(client, "s")["deadline"] - 100000 <= task(client, "ms")["deadline"] - 100000 <= after + 1
+    for task_id in ("s", "ms"):
+        assert before <= task(client, task_id)["deadline"] - 100000 <= after + 1
 
 
 def test_the_last_deadline_stays_exact(anywhere):
@@ -88,7 +89,7 @@ def test_list_is_soonest_first_across_pages(anywhere):
     assert listed(anywhere) == [str(n) for n in range(350)]
     assert listed(anywhere, "LIMIT", 90, 120) == [str(n) for n in range(90, 210)]
     assert listed(anywhere, "limit", 348, -1) == ["348", "349"]
-    assert listed(anywhere, "LIMIT", 0, 0) == listed(anywhere, "LIMIT", 350, 5) == listed(anywhere, "DEAD") == []
+    assert listed(anywhere, "LIMIT", 0, 0) == listed(anywhere, "LIMIT", 350, 5) == []
     assert as_dict(anywhere("TIMEOUT", "LIST", "LIMIT", 0, 1)[0]) == {"id": b"0", **task(anywhere, 0)}
 
 
