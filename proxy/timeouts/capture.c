@@ -1,7 +1,7 @@
 #include "timeouts/capture.h"
 
 #include "settings/settings.h"
-#include "timeouts/batch.h"
+#include "timeouts/bundle.h"
 #include "timeouts/element.h"
 #include "timeouts/schedule.h"
 #include "timeouts/timeouts.h"
@@ -32,7 +32,7 @@ static void pushed_in_cluster(void *context, const redisReply *reply)
 static void push_and_hold(struct operation *operation)
 {
     struct slice list = operation->request->args.at[1];
-    struct own_call call = batch_call((struct partition_key){operation->request->db, topology_slot(list)});
+    struct own_call call = bundle_call((struct partition_key){operation->request->db, topology_slot(list)});
     own_call_add_own_key(&call, OWN_STAMPS);
     own_call_add_key(&call, list);
     words_add_text(&call.words, "capture");

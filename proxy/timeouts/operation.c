@@ -1,6 +1,6 @@
 #include "timeouts/operation.h"
 
-#include "timeouts/batch.h"
+#include "timeouts/bundle.h"
 #include "timeouts/describe.h"
 #include "timeouts/dispatcher.h"
 
@@ -117,7 +117,7 @@ void operation_run_in(struct operation *operation, struct own_call *call)
 {
     for (size_t i = 0; i < operation->count; i++)
         write_row(&call->words, &operation->rows[i]);
-    batch_send(partition_at(call->db, NO_SLOT));
+    bundle_send(partition_at(call->db, NO_SLOT));
     verb_run_script(operation->request, call, call_answered);
 }
 
@@ -141,7 +141,7 @@ void operation_run(struct operation *operation)
 {
     const char *action = operation->kind->action;
     if (verb_in_transaction(operation->request)) {
-        struct own_call call = batch_call((struct partition_key){operation->request->db, NO_SLOT});
+        struct own_call call = bundle_call((struct partition_key){operation->request->db, NO_SLOT});
         words_add_text(&call.words, action);
         operation_run_in(operation, &call);
         return;
@@ -149,7 +149,7 @@ void operation_run(struct operation *operation)
     for (struct row *row = operation->rows; row < operation->rows + operation->count; row++) {
         if (needs_running(row)) {
             operation->unanswered++;
-            write_row(batch_add_row(partition_of_row(row), action, row_answered, operation), row);
+            write_row(bundle_add_row(partition_of_row(row), action, row_answered, operation), row);
         }
     }
     if (operation->unanswered == 0)
@@ -204,7 +204,7 @@ static void peek(struct operation *operation)
 {
     operation->unanswered = operation->count;
     for (struct row *row = operation->rows; row < operation->rows + operation->count; row++) {
-        struct words *words = batch_add_row(partition_of_row(row), "peek", row_peeked, row);
+        struct words *words = bundle_add_row(partition_of_row(row), "peek", row_peeked, row);
         words_add(words, buffer_slice(&row->id));
         words_add_text(words, "");
         words_add_text(words, "");

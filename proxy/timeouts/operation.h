@@ -48,7 +48,7 @@ struct row *operation_add_row(struct operation *operation, struct slice id);
 void operation_start(struct operation *operation);
 void operation_fail(struct operation *operation, const char *message);
 
-/* Runs the rows, each in its partition and batched with those of other clients; in a transaction, queues
+/* Runs the rows, each in its partition and bundled with those of other clients; in a transaction, queues
  * them. */
 void operation_run(struct operation *operation);
 /* Outside a Cluster: appends the rows to a call and runs that by itself. Results beyond the rows' count too.

@@ -13,8 +13,8 @@ struct partition_key {
 
 struct partition {
     struct partition_key key;
-    int64_t number;      /* the key as one value */
-    struct batch *batch; /* the rows gathered in this turn, if any */
+    int64_t number;        /* the key as one value */
+    struct bundle *bundle; /* the rows gathered in this turn, if any */
 
     /* The dispatcher's. Times are by clock_now_us. */
     int64_t due_at_us;     /* INT64_MAX if nothing is known to be due */

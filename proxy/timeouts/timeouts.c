@@ -1,6 +1,6 @@
 /* timeouts.c: the subcommands of TIMEOUT.
  *
- *   SET, CANCEL, ACK, a captured LPUSH ... -> operation -> batch -> actions.lua
+ *   SET, CANCEL, ACK, a captured LPUSH ... -> operation -> bundle -> actions.lua
  *   a deadline, from those or from the survey -> dispatcher -> dispatch.lua (in a Cluster: -> push -> close)
  */
 #include "timeouts/timeouts.h"

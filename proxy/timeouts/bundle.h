@@ -1,4 +1,4 @@
-/* batch.h: merges the rows that one loop turn has for a partition into one script call, keeping their order.
+/* bundle.h: merges the rows that one loop turn has for a partition into one script call, keeping their order.
  * Only rows for the same action share a call: a CANCEL would lift Redis's memory check for a SET behind it.
  */
 #pragma once
@@ -6,11 +6,11 @@
 #include "timeouts/partition.h"
 
 /* A call of actions.lua, to which more keys and then the action and its rows may be added. */
-struct own_call batch_call(struct partition_key where);
+struct own_call bundle_call(struct partition_key where);
 
 /* Returns the words to append one row to. `action` is a constant. `done` gets the row's result or the whole
  * call's error, and never before this returns. */
-struct words *batch_add_row(struct partition *partition, const char *action, own_done done, void *context);
+struct words *bundle_add_row(struct partition *partition, const char *action, own_done done, void *context);
 
 /* Sends the partition's rows now, so that a call of another kind keeps its place behind them. */
-void batch_send(struct partition *partition);
+void bundle_send(struct partition *partition);
