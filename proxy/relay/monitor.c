@@ -26,7 +26,8 @@ static bool is_stamp(struct slice command)
         return false;
     struct slice rest = slice_from(command, sizeof "\"EVAL\"");
     struct buffer source = {0};
-    bool is_script = quoted_next(&rest, &source) == QUOTED_WORD && batch_is_script(buffer_slice(&source));
+    bool is_script =
+        quoted_next(&rest, &source) == QUOTED_WORD && stamp_batch_is_script(buffer_slice(&source));
     buffer_free(&source);
     return is_script;
 }

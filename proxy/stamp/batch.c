@@ -14,21 +14,22 @@ static struct script any_keys = {.source =
 #include "stamp/any_keys.lua.h"
 };
 
-static void note_write(struct batch *batch, const struct batch_write *write)
+static void note_write(struct stamp_batch *batch, const struct stamp_batch_write *write)
 {
     buffer_append(&batch->writes, (struct slice){(const char *)write, sizeof *write});
 }
 
-void batch_add(struct batch *batch, int slot, struct args keys)
+void stamp_batch_add(struct stamp_batch *batch, int slot, struct args keys)
 {
     size_t before = buffer_size(&batch->keys.encoded);
     for (size_t i = 0; i < keys.count; i++)
         words_add(&batch->keys, keys.at[i]);
-    note_write(batch,
-               &(struct batch_write){(uint32_t)keys.count, slot, buffer_size(&batch->keys.encoded) - before});
+    note_write(batch, &(struct stamp_batch_write){(uint32_t)keys.count, slot,
+                                                  buffer_size(&batch->keys.encoded) - before});
 }
 
-void batch_add_encoded(struct batch *batch, const struct batch_write *write, const char *keys)
+void stamp_batch_add_encoded(struct stamp_batch *batch, const struct stamp_batch_write *write,
+                             const char *keys)
 {
     buffer_append(&batch->keys.encoded, (struct slice){keys, write->size});
     batch->keys.count += write->key_count;
@@ -36,13 +37,13 @@ void batch_add_encoded(struct batch *batch, const struct batch_write *write, con
 }
 
 /* Adds the writes from `first` on that share its slot. Returns the write after them, and moves `keys` on. */
-static size_t add_run(const struct batch *batch, size_t first, struct slice *keys, struct words *words)
+static size_t add_run(const struct stamp_batch *batch, size_t first, struct slice *keys, struct words *words)
 {
-    int slot = batch_write_at(batch, first)->slot;
+    int slot = stamp_batch_write_at(batch, first)->slot;
     struct buffer sizes = {0};
     size_t next = first, key_bytes = 0;
-    for (; next < batch_write_count(batch) && batch_write_at(batch, next)->slot == slot; next++) {
-        const struct batch_write *write = batch_write_at(batch, next);
+    for (; next < stamp_batch_write_count(batch) && stamp_batch_write_at(batch, next)->slot == slot; next++) {
+        const struct stamp_batch_write *write = stamp_batch_write_at(batch, next);
         uint32_t size = htole32(write->key_count);
         buffer_append(&sizes, (struct slice){(const char *)&size, sizeof size});
         key_bytes += write->size;
@@ -57,19 +58,19 @@ static size_t add_run(const struct batch *batch, size_t first, struct slice *key
     return next;
 }
 
-static void add_arguments(const struct batch *batch, struct words *words)
+static void add_arguments(const struct stamp_batch *batch, struct words *words)
 {
     struct slice keys = buffer_slice(&batch->keys.encoded);
-    for (size_t next = 0; next < batch_write_count(batch);)
+    for (size_t next = 0; next < stamp_batch_write_count(batch);)
         next = add_run(batch, next, &keys, words);
     words_add_integer(words, topology_is_cluster());
     words_add_integer(words, batch->after_the_writes);
 }
 
-void batch_encode_eval(const struct batch *batch, bool careful, struct buffer *out)
+void stamp_batch_encode_eval(const struct stamp_batch *batch, bool careful, struct buffer *out)
 {
     size_t key_count = batch->keys.count;
-    if (careful || key_count != batch_write_count(batch) || key_count > MOST_SINGLE_KEYS ||
+    if (careful || key_count != stamp_batch_write_count(batch) || key_count > MOST_SINGLE_KEYS ||
         topology_is_cluster()) {
         /* With no key declared, a Cluster node lets the script reach every slot that it serves. */
         struct own_call call = {.script = &any_keys};
@@ -86,7 +87,7 @@ void batch_encode_eval(const struct batch *batch, bool careful, struct buffer *o
     buffer_append(out, buffer_slice(&batch->keys.encoded));
 }
 
-struct own_call batch_own_call(const struct batch *batch)
+struct own_call stamp_batch_own_call(const struct stamp_batch *batch)
 {
     /* The hash is the only key declared, so in a migration the stamp follows the hash, not the written key.
      */
@@ -96,7 +97,7 @@ struct own_call batch_own_call(const struct batch *batch)
     return call;
 }
 
-bool batch_is_script(struct slice source)
+bool stamp_batch_is_script(struct slice source)
 {
     return slice_equal(source, slice_of(single_keys)) || slice_equal(source, slice_of(any_keys.source));
 }

@@ -14,14 +14,14 @@ enum {
     CAREFUL_FOR_US = 10 * SECOND_US,
 };
 
-static struct batch *gathering; /* batches for the own line, sent at the end of this turn */
+static struct stamp_batch *gathering; /* batches for the own line, sent at the end of this turn */
 static uint64_t flushes_over;
 static int flushes_under_way;
 static int64_t careful_until_us;
 
-static struct batch *open_batch(int db, int slot)
+static struct stamp_batch *open_batch(int db, int slot)
 {
-    struct batch *batch = alloc_zeroed(sizeof *batch);
+    struct stamp_batch *batch = alloc_zeroed(sizeof *batch);
     batch->db = db;
     batch->slot = slot;
     batch->references = 1; /* until the script is answered */
@@ -30,7 +30,7 @@ static struct batch *open_batch(int db, int slot)
     return batch;
 }
 
-static void release_batch(struct batch *batch)
+static void release_batch(struct stamp_batch *batch)
 {
     if (--batch->references > 0)
         return;
@@ -46,15 +46,15 @@ void stamp_release(struct stamp_ticket *ticket)
     ticket->batch = NULL;
 }
 
-static void issue(struct stamp_ticket *ticket, struct batch *batch)
+static void issue(struct stamp_ticket *ticket, struct stamp_batch *batch)
 {
     *ticket = (struct stamp_ticket){.batch = batch,
                                     .keys_at = buffer_size(&batch->keys.encoded),
-                                    .first_write = (uint32_t)batch_write_count(batch)};
+                                    .first_write = (uint32_t)stamp_batch_write_count(batch)};
     batch->references++;
 }
 
-static void settle(struct batch *batch, bool complete, struct slice error)
+static void settle(struct stamp_batch *batch, bool complete, struct slice error)
 {
     batch->state = error.size > 0 ? BATCH_FAILED : complete ? BATCH_STAMPED : BATCH_PARTIAL;
     batch->answered_us = loop_now_us();
@@ -66,7 +66,7 @@ static void settle(struct batch *batch, bool complete, struct slice error)
         log_warning("a stamp failed: %.*s", SLICE_SHOWN(error));
     } else {
         *(batch->after_the_writes ? &stats.stamps_repeated : &stats.writes_stamped) +=
-            batch_write_count(batch);
+            stamp_batch_write_count(batch);
     }
 }
 
@@ -74,13 +74,13 @@ static void settle(struct batch *batch, bool complete, struct slice error)
 
 static void write_script(struct placeholder *placeholder, struct buffer *out)
 {
-    batch_encode_eval(CONTAINER_OF(placeholder, struct batch, placeholder), loop_now_us() < careful_until_us,
-                      out);
+    stamp_batch_encode_eval(CONTAINER_OF(placeholder, struct stamp_batch, placeholder),
+                            loop_now_us() < careful_until_us, out);
 }
 
 static void on_ride_reply(struct exchange *exchange, struct slice reply)
 {
-    struct batch *batch = CONTAINER_OF(exchange, struct batch, placeholder.exchange);
+    struct stamp_batch *batch = CONTAINER_OF(exchange, struct stamp_batch, placeholder.exchange);
     settle(batch, slice_equal(reply, SLICE(":1\r\n")), frame_is_error(reply) ? frame_text(reply) : SLICE(""));
     release_batch(batch);
 }
@@ -88,16 +88,16 @@ static void on_ride_reply(struct exchange *exchange, struct slice reply)
 static void on_ride_failure(struct exchange *exchange, const struct link_failure *failure)
 {
     (void)failure; /* the writes behind it fail with it */
-    struct batch *batch = CONTAINER_OF(exchange, struct batch, placeholder.exchange);
+    struct stamp_batch *batch = CONTAINER_OF(exchange, struct stamp_batch, placeholder.exchange);
     batch->state = BATCH_FAILED;
     release_batch(batch);
 }
 
-static struct batch *riding_batch(struct link *link, int db)
+static struct stamp_batch *riding_batch(struct link *link, int db)
 {
     static const struct exchange_handlers handlers = {.replied = on_ride_reply, .failed = on_ride_failure};
-    struct batch *batch =
-        link->placeholder ? CONTAINER_OF(link->placeholder, struct batch, placeholder) : NULL;
+    struct stamp_batch *batch =
+        link->placeholder ? CONTAINER_OF(link->placeholder, struct stamp_batch, placeholder) : NULL;
     if (batch && batch->keys.count < FULL_BATCH && batch->db == db)
         return batch;
     batch = open_batch(db, NO_SLOT);
@@ -110,7 +110,7 @@ void stamp_ride(struct stamp_ticket *ticket, struct link *link, int db, int slot
 {
     if (!ticket->batch)
         issue(ticket, riding_batch(link, db));
-    batch_add(ticket->batch, slot, keys);
+    stamp_batch_add(ticket->batch, slot, keys);
     ticket->write_count++;
 }
 
@@ -118,7 +118,7 @@ void stamp_ride(struct stamp_ticket *ticket, struct link *link, int db, int slot
 
 static void on_own_reply(void *context, const redisReply *reply)
 {
-    struct batch *batch = context;
+    struct stamp_batch *batch = context;
     settle(batch, value_integer(reply) == 1, value_is_error(reply) ? value_bytes(reply) : SLICE(""));
     /* They were prepended, and their callers count on the order in which they came. */
     struct stamp_ticket *in_order = NULL, *ticket, *next;
@@ -129,10 +129,10 @@ static void on_own_reply(void *context, const redisReply *reply)
     release_batch(batch);
 }
 
-static void send_batch(struct batch *batch)
+static void send_batch(struct stamp_batch *batch)
 {
     LL_DELETE(gathering, batch);
-    struct own_call call = batch_own_call(batch);
+    struct own_call call = stamp_batch_own_call(batch);
     own_send(&call, on_own_reply, batch);
 }
 
@@ -147,7 +147,7 @@ static void join_own_batch(struct stamp_ticket *ticket, int db, int slot, bool a
                            stamp_done done)
 {
     static struct chore sending = {.run = send_gathered};
-    struct batch *batch = gathering;
+    struct stamp_batch *batch = gathering;
     while (batch && (batch->db != db || batch->slot != slot || batch->after_the_writes != after_the_writes))
         batch = batch->next;
     if (batch && batch->keys.count >= FULL_BATCH) {
@@ -169,18 +169,19 @@ void stamp_ahead(struct stamp_ticket *ticket, int db, int slot, struct args keys
 {
     stamp_release(ticket);
     join_own_batch(ticket, db, slot, false, done);
-    batch_add(ticket->batch, slot, keys);
+    stamp_batch_add(ticket->batch, slot, keys);
     ticket->write_count = 1;
 }
 
 void stamp_again(struct stamp_ticket *ticket, stamp_done done)
 {
     struct stamp_ticket old = *ticket;
-    join_own_batch(ticket, old.batch->db, batch_write_at(old.batch, old.first_write)->slot, true, done);
+    join_own_batch(ticket, old.batch->db, stamp_batch_write_at(old.batch, old.first_write)->slot, true, done);
     const char *keys = buffer_slice(&old.batch->keys.encoded).data + old.keys_at;
     for (; ticket->write_count < old.write_count; ticket->write_count++) {
-        const struct batch_write *write = batch_write_at(old.batch, old.first_write + ticket->write_count);
-        batch_add_encoded(ticket->batch, write, keys);
+        const struct stamp_batch_write *write =
+            stamp_batch_write_at(old.batch, old.first_write + ticket->write_count);
+        stamp_batch_add_encoded(ticket->batch, write, keys);
         keys += write->size;
     }
     stamp_release(&old);
@@ -190,7 +191,7 @@ void stamp_again(struct stamp_ticket *ticket, stamp_done done)
 
 bool stamp_stands(const struct stamp_ticket *ticket, bool may_have_blocked)
 {
-    const struct batch *batch = ticket->batch;
+    const struct stamp_batch *batch = ticket->batch;
     if (!batch || batch->state != BATCH_STAMPED || flushes_under_way > 0 ||
         flushes_over != batch->flushes_before)
         return false;

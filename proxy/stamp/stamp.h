@@ -13,7 +13,7 @@ typedef void (*stamp_done)(struct stamp_ticket *ticket, const char *error);
 
 /* A request's part of a batch. Embedded in the request, which must live until `done` has run. */
 struct stamp_ticket {
-    struct batch *batch; /* NULL if no stamp was asked for */
+    struct stamp_batch *batch; /* NULL if no stamp was asked for */
     size_t keys_at;
     uint32_t first_write, write_count;
     stamp_done done;
