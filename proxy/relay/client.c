@@ -1,6 +1,7 @@
 #include "relay/client.h"
 
 #include "base/stats.h"
+#include "net/peer.h"
 #include "net/tls.h"
 #include "relay/admission.h"
 #include "relay/dispatch.h"
@@ -11,6 +12,7 @@
 #include "upstream/facts.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 #include <utlist.h>
 
 static struct client *clients;
@@ -18,6 +20,12 @@ static struct client *clients;
 struct client *client_first(void)
 {
     return clients;
+}
+
+const char *client_local_address(const struct client *client, char text[ADDRESS_TEXT_SIZE])
+{
+    bool over_unix_socket = client->local && strchr(client->peer, '/');
+    return over_unix_socket ? client->peer : peer_sees_name(client->stream.fd, text);
 }
 
 struct request_limits client_limits(const struct client *client)
@@ -167,7 +175,8 @@ void client_accept(const struct accepted *accepted)
                                                     PHASE_WRITE_CLIENTS};
     struct client *client = alloc_zeroed(sizeof *client);
     stream_open(&client->stream, accepted->fd, accepted->tls ? tls_for_client() : NULL, &handlers);
-    client->id = ++stats.connections_received;
+    /* Far above Redis's ids, unlike those of the other proxies on this machine, and exact as a double. */
+    client->id = ((uint64_t)(getpid() % 0xfffff + 1) << 32) + ++stats.connections_received;
     client->peer = alloc_printf("%s", accepted->peer);
     client->local = accepted->local;
     client->connected_us = client->active_us = loop_now_us();

@@ -23,7 +23,7 @@ struct transaction {
     bool refused;           /* the proxy did, which Redis does not know yet */
     struct request *queued; /* set aside until EXEC */
     struct request *exec;   /* sent when no more stamps are awaited */
-    size_t stamps_awaited;
+    size_t length, stamps_awaited;
 };
 
 struct client {
@@ -82,4 +82,6 @@ void client_close(struct client *client, const char *reason);
 /* Serves what was received already, except for blocking commands, and then closes. */
 void client_end_input(struct client *client);
 
+/* Writes the address that the client connected to, and returns it. */
+const char *client_local_address(const struct client *client, char text[ADDRESS_TEXT_SIZE]);
 struct request_limits client_limits(const struct client *client);

@@ -1,8 +1,22 @@
 #include "relay/client_list.h"
 
+#include "net/peer.h"
+#include "relay/client_filter.h"
 #include "relay/lease.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+
+/* One of the proxy's connections, under the address by which Redis knows it. */
+struct known_link {
+    char address[64];
+    const struct client *holder;
+};
+
+struct known_links {
+    struct known_link *at;
+    size_t count;
+};
 
 static void add_text(struct buffer *out, const char *field, struct slice text)
 {
@@ -15,26 +29,122 @@ static void add_optional(struct buffer *out, const char *field, const char *text
     add_text(out, field, slice_of(text ? text : otherwise));
 }
 
+static void add_addresses(const struct client *client, struct buffer *out)
+{
+    char own[ADDRESS_TEXT_SIZE];
+    buffer_printf(out, " addr=%s laddr=%s", client->peer, client_local_address(client, own));
+}
+
 static void describe(const struct client *client, struct buffer *out)
 {
-    buffer_printf(out, "id=%" PRIu64 " addr=%s fd=%d", client->id, client->peer, client->stream.fd);
+    static const struct subscriptions none;
+    const struct subscriptions *to = client->leases ? &client->leases->subscriptions : &none;
+    size_t input = buffer_size(&client->stream.in),
+           output = stream_unsent(&client->stream) + client->reply_bytes;
+    buffer_printf(out, "id=%" PRIu64, client->id);
+    add_addresses(client, out);
+    buffer_printf(out, " fd=%d", client->stream.fd);
     add_optional(out, "name", client->name, "");
-    buffer_printf(out, " age=%" PRId64 " idle=%" PRId64 " db=%d qbuf=%zu omem=%zu pending=%zu",
-                  (loop_now_us() - client->connected_us) / SECOND_US,
-                  (loop_now_us() - client->active_us) / SECOND_US, client->pool->db,
-                  buffer_size(&client->stream.in), stream_unsent(&client->stream) + client->reply_bytes,
-                  client->queued);
+    buffer_printf(
+        out,
+        " age=%" PRId64 " idle=%" PRId64 " flags=%s db=%d sub=%" PRId64 " psub=%" PRId64 " ssub=%" PRId64,
+        (loop_now_us() - client->connected_us) / SECOND_US, (loop_now_us() - client->active_us) / SECOND_US,
+        client->transaction.open                           ? "x"
+        : to->channels + to->patterns + to->shard_channels ? "P"
+                                                           : "N",
+        client->pool->db, to->channels, to->patterns, to->shard_channels);
+    buffer_printf(out,
+                  " multi=%d qbuf=%zu qbuf-free=%zu argv-mem=%zu multi-mem=0 obl=0 oll=%zu omem=%zu "
+                  "tot-mem=%zu events=r",
+                  client->transaction.open ? (int)client->transaction.length : -1, input,
+                  client->stream.in.capacity - input, client->queued_bytes, client->queued, output,
+                  sizeof *client + input + client->queued_bytes + output);
     add_optional(out, "cmd", client->last_command ? client->last_command->name : NULL, "NULL");
     add_text(out, "user", pool_user(client->pool));
-    buffer_printf(out, " resp=%d", client->pool->protocol);
+    buffer_printf(out, " redir=-1 resp=%d", client->pool->protocol);
     add_optional(out, "lib-name", client->library_name, "");
     add_optional(out, "lib-ver", client->library_version, "");
-    add_optional(out, "private", client->leases ? client->lease_reason : "no", "sharing-off");
-    buffer_append(out, SLICE("\n"));
 }
 
 void client_list_describe(struct buffer *out)
 {
-    for (const struct client *client = client_first(); client; client = client->next)
+    for (const struct client *client = client_first(); client; client = client->next) {
         describe(client, out);
+        add_optional(out, "private", client->leases ? client->lease_reason : "no", "sharing-off");
+        buffer_append(out, SLICE("\n"));
+    }
+}
+
+static int compare_links(const void *a, const void *b)
+{
+    return strcmp(((const struct known_link *)a)->address, ((const struct known_link *)b)->address);
+}
+
+static struct known_links know_links(const struct node *node)
+{
+    size_t most = 0;
+    for (const struct link *link = node->links; link; link = link->next)
+        most++;
+    struct known_links known = {alloc_zeroed(most * sizeof *known.at), 0};
+    for (const struct link *link = node->links; link && !node->address.is_unix; link = link->next) {
+        char text[ADDRESS_TEXT_SIZE];
+        struct known_link *one = &known.at[known.count];
+        if (!link->stream.open || strlen(peer_sees_name(link->stream.fd, text)) >= sizeof one->address)
+            continue;
+        memcpy(one->address, text, strlen(text));
+        one->holder = link->is_private ? ((const struct pool_link *)link->owner)->holder : NULL;
+        known.count++;
+    }
+    qsort(known.at, known.count, sizeof *known.at, compare_links);
+    return known;
+}
+
+/* A line starts: id=7 addr=127.0.0.1:51234 laddr=127.0.0.1:6379 */
+static void edit_line(struct slice line, struct known_links known, struct buffer *out)
+{
+    struct slice rest = line, id, address, local_address;
+    struct known_link wanted = {0};
+    const struct known_link *link = NULL;
+    if (slice_split(&rest, ' ', &id) && slice_split(&rest, ' ', &address) &&
+        slice_split(&rest, ' ', &local_address) && slice_take_prefix(&address, "addr=") &&
+        address.size < sizeof wanted.address) {
+        memcpy(wanted.address, address.data, address.size);
+        link = bsearch(&wanted, known.at, known.count, sizeof wanted, compare_links);
+    }
+    if (link && !link->holder)
+        return;
+    buffer_append(out, link ? id : line);
+    if (link) {
+        add_addresses(link->holder, out);
+        buffer_printf(out, " %.*s", (int)rest.size, rest.data);
+    }
+    buffer_append(out, SLICE("\n"));
+}
+
+static void add_sharing_clients(const struct request *request, struct buffer *out)
+{
+    for (const struct client *client = client_first(); client; client = client->next) {
+        if (!lease_find(client, request->node) && client_filter_lists(request->args, client)) {
+            describe(client, out);
+            buffer_append(out, SLICE("\n"));
+        }
+    }
+}
+
+void client_list_edit(struct request *request, struct slice reply)
+{
+    if (frame_is_error(reply)) {
+        request_answer(request, reply);
+        return;
+    }
+    struct known_links known = know_links(request->node);
+    struct buffer text = {0};
+    for (struct slice rest = frame_text(reply), line; slice_split(&rest, '\n', &line);)
+        edit_line(line, known, &text);
+    if (slice_is(request->args.at[1], "list"))
+        add_sharing_clients(request, &text);
+    resp_text(&request->reply, reply.data[0] == '=' ? 3 : 2, buffer_slice(&text));
+    buffer_free(&text);
+    free(known.at);
+    request_finish(request);
 }

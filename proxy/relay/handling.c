@@ -1,6 +1,8 @@
 #include "relay/handling.h"
 
 #include "relay/admission.h"
+#include "relay/client_filter.h"
+#include "relay/client_list.h"
 #include "relay/forward.h"
 #include "relay/hide.h"
 #include "relay/pushes.h"
@@ -55,12 +57,13 @@ static const struct handling table[] = {
     {"client|getname", 0, NULL, session_edit_getname},
     {"client|reply", SESSION, session_start_reply, session_edit_reply},
     {"client|id", .flags = KEEPS},
-    {"client|info", .flags = KEEPS},
+    {"client|info", KEEPS, NULL, client_list_edit},
+    {"client|tracking", CHANGES, client_filter_translate_id, NULL},
     {"client|no-evict", .flags = KEEPS},
     {"client|no-touch", .flags = KEEPS},
-    {"client|list", .flags = BORROWS},
-    {"client|kill", .flags = BORROWS},
-    {"client|unblock", .flags = BORROWS},
+    {"client|list", BORROWS, NULL, client_list_edit},
+    {"client|kill", BORROWS, NULL, client_filter_edit_kill},
+    {"client|unblock", BORROWS, client_filter_translate_id, NULL},
     {"client|pause", .flags = BORROWS},
     {"client|unpause", .flags = BORROWS},
 

@@ -120,6 +120,13 @@ void request_rewrite(struct request *request, struct buffer *command)
     request->frame = buffer_slice(&request->rewritten);
 }
 
+void request_rewrite_as(struct request *request, struct words *words)
+{
+    struct buffer command = {0};
+    words_finish(words, &command);
+    request_rewrite(request, &command);
+}
+
 static void answer_finished_heads(struct client *client)
 {
     for (struct request *head; (head = client->queue) && head->state == REQUEST_DONE;) {

@@ -75,6 +75,7 @@ struct request *request_new_helper(struct request *parent, struct words *words, 
 void request_keep(struct request *request);
 /* Replaces the frame that is sent, and takes `command`. The arguments stay. */
 void request_rewrite(struct request *request, struct buffer *command);
+void request_rewrite_as(struct request *request, struct words *words);
 
 /* Passes on a part of the reply, without a copy if nothing stands before it. */
 void request_deliver(struct request *request, struct slice bytes);

@@ -115,6 +115,15 @@ void session_start_hello(struct request *request)
         forward_in_pool(request, request->db, hello.protocol);
 }
 
+/* The id of a link that others share must not pass for the client's, or CLIENT KILL would hit them all. */
+static void put_own_id(struct request *request, struct slice reply)
+{
+    struct slice id = frame_field(reply, "id");
+    buffer_append(&request->reply, (struct slice){reply.data, (size_t)(id.data - reply.data)});
+    resp_integer(&request->reply, (int64_t)request->client->id);
+    buffer_append(&request->reply, slice_from(reply, (size_t)(id.data - reply.data) + id.size));
+}
+
 void session_edit_hello(struct request *request, struct slice reply)
 {
     struct client *client = request->client;
@@ -125,6 +134,10 @@ void session_edit_hello(struct request *request, struct slice reply)
         client->standing = STANDING_SIGNED_IN;
         if (hello.name.data)
             note_name(request, hello.name);
+    }
+    if (!request->on_lease && frame_field(reply, "id").size > 0) {
+        put_own_id(request, reply);
+        reply = SLICE("");
     }
     answer_change(request, reply);
 }
@@ -220,10 +233,8 @@ void session_edit_getname(struct request *request, struct slice reply)
 void session_start_reply(struct request *request)
 {
     if (slice_is(request->args.at[2], "off") || slice_is(request->args.at[2], "skip")) {
-        struct buffer command = {0};
         struct words words = WORDS("CLIENT", "REPLY", "ON");
-        words_finish(&words, &command);
-        request_rewrite(request, &command);
+        request_rewrite_as(request, &words);
     }
     forward_request(request);
 }

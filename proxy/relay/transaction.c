@@ -34,6 +34,7 @@ static void on_queued(struct request *stand_in, struct slice reply)
         discard(request);
     } else {
         DL_APPEND(transaction->queued, request);
+        transaction->length++;
     }
     if (is_verb && slice_starts_with(reply, SLICE("-NOPERM")))
         request_fail(stand_in, "NOPERM inside MULTI this command runs as a script of your user, which needs "

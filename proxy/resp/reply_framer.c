@@ -111,6 +111,17 @@ bool frame_next(struct slice *elements, struct slice *frame)
     return true;
 }
 
+struct slice frame_field(struct slice pairs, const char *name)
+{
+    struct slice elements, key, value;
+    size_t count;
+    if (frame_open(pairs, &elements, &count))
+        while (frame_next(&elements, &key) && frame_next(&elements, &value))
+            if (slice_is(frame_text(key), name))
+                return value;
+    return SLICE("");
+}
+
 struct slice frame_text(struct slice frame)
 {
     struct slice body;

@@ -32,6 +32,8 @@ bool frame_is_null(struct slice frame);
 bool frame_open(struct slice frame, struct slice *elements, size_t *count);
 /* Takes the first frame off `elements`; false if there is none. */
 bool frame_next(struct slice *elements, struct slice *frame);
+/* The frame after `name` in a map, or in a flat array of names and values; empty if there is none. */
+struct slice frame_field(struct slice pairs, const char *name);
 /* The text of a string of any kind, an error or a number; empty for other frames. */
 struct slice frame_text(struct slice frame);
 /* 0 unless the frame spells an integer. */

@@ -192,6 +192,8 @@ static void greet(struct link *link)
 static void take_greeting_reply(struct link *link, struct slice reply)
 {
     if (!frame_is_error(reply)) {
+        if (!link->server_id)
+            link->server_id = frame_integer(frame_field(reply, "id"));
         greet(link);
         return;
     }

@@ -59,6 +59,7 @@ struct link {
     enum link_state state;
     const struct link_handlers *handlers;
     void *owner;
+    int64_t server_id; /* as CLIENT ID would give it, if the greeting had a HELLO */
 
     /* The owner may set these at any time. */
     bool is_private;     /* it has one client's state, so upkeep may send nothing on it */
