@@ -8,7 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import Cluster, Proxy, Redis, SentinelSet  # noqa: E402
+from support import Cluster, Proxy, Redis, SentinelSet, Twins  # noqa: E402
 
 # Port claims and tests with many clients need more than the usual 1,024 descriptors.
 _, _most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -76,6 +76,12 @@ def client(proxy):
 def direct(redis):
     """A raw connection to Redis, past the proxy."""
     return redis.connect()
+
+
+@pytest.fixture(params=["yes", "no"], ids=["shared", "unshared"])
+def twins(request, redis, start_redis, start_proxy):
+    """The proxy, with and without sharing, beside a second Redis that gives the right answers."""
+    return Twins(start_proxy(redis, share_connections=request.param), start_redis())
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,63 @@
+"""The scripts behind `make run` and `make demo`."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from support import LCNPROXY, REDIS_SERVER, ROOT, Connection, free_port, wait_until
+
+ENVIRONMENT = {**os.environ, "LCNPROXY": LCNPROXY, "REDIS_SERVER": REDIS_SERVER, "UPSTREAM": "", "CLUSTER": "0"}
+
+
+def group_is_gone(group):
+    try:
+        os.killpg(group, 0)
+    except ProcessLookupError:
+        return True
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Starts the script, runs one command through its proxy, presses Ctrl-C and returns the reply."""
+    def run(*words, **variables):
+        port = free_port()
+        environment = {**ENVIRONMENT, "PORT": str(port), "RUN_DIR": str(tmp_path), **variables}
+        with subprocess.Popen(["scripts/run.sh"], cwd=ROOT, env=environment, stdout=subprocess.PIPE,
+                              start_new_session=True) as script:
+            try:
+                assert any(b"redis-cli -p %d" % port in line for line in script.stdout)
+                with Connection(port) as client:
+                    reply = client(*words)
+            finally:
+                os.killpg(script.pid, signal.SIGINT)
+            assert script.wait(30) == 0
+        wait_until(lambda: group_is_gone(script.pid))
+        return reply
+
+    return run
+
+
+@pytest.mark.parametrize("cluster", ["0", "1"])
+def test_private_servers_stop_with_the_proxy_and_keep_their_data(run, cluster):
+    assert run("MSET", "a", 1, "b", 2, "c", 3, CLUSTER=cluster) == b"OK"
+    assert run("MGET", "a", "b", "c", CLUSTER=cluster) == [b"1", b"2", b"3"]
+
+
+def test_a_given_upstream_is_used_and_left_running(run, redis):
+    assert run("SET", "k", "v", UPSTREAM=redis.address) == b"OK"
+    assert redis.call("GET", "k") == b"v"
+
+
+def test_a_port_in_use_is_named(redis):
+    result = subprocess.run(
+        ["scripts/run.sh"], cwd=ROOT, env={**ENVIRONMENT, "PORT": str(redis.port)}, capture_output=True, timeout=30)
+    assert result.returncode == 1 and b"Port %d is in use" % redis.port in result.stderr
+
+
+def test_the_demo_sweeps_two_keys_and_delivers_only_the_unpaid_order():
+    output = subprocess.check_output(["scripts/demo.sh"], cwd=ROOT, env=ENVIRONMENT, text=True, timeout=60)
+    delivered = output[output.index("BRPOP"):]
+    assert "order:1" in delivered and "order:2" not in delivered
+    assert "keys_swept:2" in output and "timeouts_dispatched:1" in output
