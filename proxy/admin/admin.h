@@ -7,4 +7,5 @@
 
 /* False, after logging why, if the metrics address cannot be bound. */
 MUST_CHECK bool admin_start(void);
+/* Makes /healthz fail from now on, for shutdown. */
 void admin_stop(void);

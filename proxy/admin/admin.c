@@ -1,0 +1,83 @@
+#include "admin/admin.h"
+
+#include "admin/census.h"
+#include "admin/config.h"
+#include "admin/endpoint.h"
+#include "admin/figures.h"
+#include "admin/info.h"
+#include "relay/client_list.h"
+#include "relay/verb.h"
+
+static void finish_with_text(struct request *request, struct buffer *text)
+{
+    resp_text(&request->reply, request->protocol, buffer_slice(text));
+    buffer_free(text);
+    request_finish(request);
+}
+
+static struct args sections_asked(const struct request *request)
+{
+    return (struct args){request->args.at + 2, request->args.count - 2};
+}
+
+static void stats_counted(void *context, const struct timeout_census *census)
+{
+    struct buffer text = {0};
+    info_write(sections_asked(context), census, &text);
+    finish_with_text(context, &text);
+}
+
+static void stats_allowed(struct request *request)
+{
+    if (info_wants(sections_asked(request), "timeouts"))
+        census_take(stats_counted, request);
+    else
+        stats_counted(request, NULL);
+}
+
+static void proxy_stats(struct request *request)
+{
+    struct buffer error = {0};
+    if (info_check(sections_asked(request), &error)) {
+        struct words probe = WORDS("INFO");
+        verb_require(request, &probe, stats_allowed);
+    } else {
+        request_fail(request, "ERR %.*s", (int)buffer_size(&error), buffer_slice(&error).data);
+    }
+    buffer_free(&error);
+}
+
+static void clients_allowed(struct request *request)
+{
+    struct buffer text = {0};
+    client_list_describe(&text);
+    finish_with_text(request, &text);
+}
+
+static void proxy_clients(struct request *request)
+{
+    struct words probe = WORDS("CLIENT", "LIST");
+    verb_require(request, &probe, clients_allowed);
+}
+
+static const struct verb verbs[] = {
+    {"STATS", -2, 0, proxy_stats, "[<section> ...]",
+     "Return this proxy's statistics, in the format of INFO."},
+    {"CLIENTS", 2, 0, proxy_clients, "",
+     "List this proxy's clients, and why any has a connection of its own."},
+    {"CONFIG", -3, 0, config_run, "GET <pattern> [<pattern> ...] | SET <name> <value> [<name> <value> ...]",
+     "Read this proxy's settings, or change them until the next reload."},
+    {"RELOAD", 2, 0, config_reload, "", "Read the settings file and the certificates again."},
+};
+
+bool admin_start(void)
+{
+    figures_start();
+    verb_register("PROXY", verbs, COUNT_OF(verbs));
+    return endpoint_start();
+}
+
+void admin_stop(void)
+{
+    endpoint_drain();
+}

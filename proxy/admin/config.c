@@ -1,0 +1,133 @@
+#include "admin/config.h"
+
+#include "base/glob.h"
+#include "lifecycle/lifecycle.h"
+#include "relay/verb.h"
+#include "settings/kind.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+/* The words after PROXY CONFIG GET or SET. */
+static struct args operands(const struct request *request)
+{
+    return (struct args){request->args.at + 3, request->args.count - 3};
+}
+
+static bool matches_any(struct args patterns, const char *name)
+{
+    bool found = false;
+    for (size_t i = 0; !found && i < patterns.count; i++) {
+        char *lower = alloc_copy(patterns.at[i].data, patterns.at[i].size);
+        for (char *letter = lower; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+        found = glob_match((struct slice){lower, patterns.at[i].size}, slice_of(name));
+        free(lower);
+    }
+    return found;
+}
+
+static void get_allowed(struct request *request)
+{
+    struct buffer pairs = {0}, value = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < setting_count; i++) {
+        const struct setting *setting = &setting_table[i];
+        if (!matches_any(operands(request), setting->name))
+            continue;
+        setting->kind->format(setting_value(setting, settings), &value);
+        resp_bulk_text(&pairs, setting->name);
+        resp_bulk(&pairs, buffer_slice(&value));
+        buffer_free(&value);
+        count++;
+    }
+    resp_map(&request->reply, request->protocol, count);
+    buffer_move(&request->reply, &pairs);
+    request_finish(request);
+}
+
+static void finish_change(struct request *request, const char *command, struct buffer *error)
+{
+    if (buffer_size(error))
+        resp_error(&request->reply, "ERR %s failed, nothing changed: %.*s", command, (int)buffer_size(error),
+                   buffer_slice(error).data);
+    else
+        resp_status(&request->reply, "OK");
+    buffer_free(error);
+    request_finish(request);
+}
+
+static void log_change(const struct request *request, const struct setting *setting)
+{
+    struct buffer value = {0};
+    setting->kind->format(setting_value(setting, settings), &value);
+    log_info("user %.*s set %s to '%.*s'", SLICE_SHOWN(verb_user(request)), setting->name,
+             (int)buffer_size(&value), buffer_slice(&value).data);
+    buffer_free(&value);
+}
+
+static void set_allowed(struct request *request)
+{
+    struct args pairs = operands(request);
+    struct buffer error = {0};
+    if (settings_change(pairs, &error)) {
+        for (size_t i = 0; i < pairs.count; i += 2)
+            log_change(request, setting_find(pairs.at[i]));
+    }
+    finish_change(request, "CONFIG SET", &error);
+}
+
+/* Whoever steers the sweeper deletes keys, and so needs the right to. */
+static void require_sweep_right(struct request *request)
+{
+    struct args pairs = operands(request);
+    for (size_t i = 0; i < pairs.count; i += 2) {
+        struct slice name = pairs.at[i];
+        if (slice_take_prefix(&name, "sweep")) {
+            struct words probe = lifecycle_sweep_right();
+            verb_require(request, &probe, set_allowed);
+            return;
+        }
+    }
+    set_allowed(request);
+}
+
+static void require_config_set(struct request *request, void (*allowed)(struct request *request))
+{
+    struct words probe = WORDS("CONFIG", "SET", "loglevel", "notice");
+    verb_require(request, &probe, allowed);
+}
+
+void config_run(struct request *request)
+{
+    struct slice action = request->args.at[2];
+    bool get = slice_is(action, "GET");
+    size_t count = operands(request).count;
+    if (!get && !slice_is(action, "SET")) {
+        request_fail(request, "ERR unknown subcommand '%.*s'. Try PROXY HELP.", SLICE_SHOWN(action));
+    } else if (count == 0 || (!get && count % 2 != 0)) {
+        request_fail(request, "ERR wrong number of arguments for 'proxy|config|%s' command",
+                     get ? "get" : "set");
+    } else if (get) {
+        struct words probe = WORDS("CONFIG", "GET", "*");
+        verb_require(request, &probe, get_allowed);
+    } else {
+        require_config_set(request, require_sweep_right);
+    }
+}
+
+static void reload_allowed(struct request *request)
+{
+    struct buffer error = {0};
+    if (settings_reload(&error))
+        log_info("user %.*s reloaded the settings", SLICE_SHOWN(verb_user(request)));
+    else
+        log_warning("reload failed, nothing changed: %.*s", (int)buffer_size(&error),
+                    buffer_slice(&error).data);
+    finish_change(request, "RELOAD", &error);
+}
+
+void config_reload(struct request *request)
+{
+    require_config_set(request, reload_allowed);
+}

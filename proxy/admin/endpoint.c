@@ -1,0 +1,74 @@
+#include "admin/endpoint.h"
+
+#include "admin/census.h"
+#include "admin/figures.h"
+#include "admin/prometheus.h"
+#include "base/loop.h"
+#include "settings/settings.h"
+
+#include <event2/buffer.h>
+#include <event2/http.h>
+
+enum {
+    IDLE_SECONDS = 30,
+    LARGEST_HEADERS = 16384,
+};
+
+static struct evhttp *http;
+static bool draining;
+
+static void respond(struct evhttp_request *request, int status, const char *type, struct buffer *body)
+{
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", type);
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+        evbuffer_add(evhttp_request_get_output_buffer(request), buffer_slice(body).data, buffer_size(body));
+    buffer_free(body);
+    evhttp_send_reply(request, status, NULL, NULL);
+}
+
+static void send_metrics(void *request, const struct timeout_census *census)
+{
+    struct buffer body = {0};
+    prometheus_write(census, &body);
+    respond(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", &body);
+}
+
+static void on_metrics(struct evhttp_request *request, void *unused)
+{
+    (void)unused;
+    census_take(send_metrics, request);
+}
+
+static void on_health(struct evhttp_request *request, void *unused)
+{
+    (void)unused;
+    const char *problem = draining ? "shutting down" : figures_upstream_problem();
+    struct buffer body = {0};
+    buffer_append_printable(&body, slice_of(problem ? problem : "ok"));
+    buffer_append(&body, SLICE("\n"));
+    respond(request, problem ? HTTP_SERVUNAVAIL : HTTP_OK, "text/plain; charset=utf-8", &body);
+}
+
+bool endpoint_start(void)
+{
+    if (settings->metrics.count == 0)
+        return true;
+    http = evhttp_new(loop_base());
+    evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+    evhttp_set_timeout(http, IDLE_SECONDS);
+    evhttp_set_max_headers_size(http, LARGEST_HEADERS);
+    evhttp_set_max_body_size(http, 0);
+    evhttp_set_cb(http, "/metrics", on_metrics, NULL);
+    evhttp_set_cb(http, "/healthz", on_health, NULL);
+    const struct address *address = &settings->metrics.at[0];
+    if (!address->is_unix && evhttp_bind_socket(http, address->host, (uint16_t)address->port) == 0)
+        return true;
+    char text[ADDRESS_TEXT_SIZE];
+    log_error("cannot serve metrics on %s", address_format(address, text));
+    return false;
+}
+
+void endpoint_drain(void)
+{
+    draining = true;
+}

@@ -1,0 +1,10 @@
+/* endpoint.h: /metrics and /healthz over HTTP. */
+#pragma once
+
+#include "base/alloc.h"
+
+#include <stdbool.h>
+
+/* Does nothing unless `metrics` is set. False, after logging why, if its address cannot be bound. */
+MUST_CHECK bool endpoint_start(void);
+void endpoint_drain(void);

@@ -1,0 +1,104 @@
+#include "admin/info.h"
+
+#include "admin/figures.h"
+#include "upstream/commands.h"
+
+#include <inttypes.h>
+
+static void add_figure(struct buffer *out, const struct figure *figure)
+{
+    if (figure->type == FIGURE_HISTOGRAM) {
+        buffer_printf(out, "%s_p50_usec:%" PRId64, figure->name, histogram_percentile(figure->histogram, 50));
+        buffer_printf(out, "\r\n%s_p99_usec:%" PRId64, figure->name,
+                      histogram_percentile(figure->histogram, 99));
+        buffer_printf(out, "\r\n%s_p999_usec:%" PRId64, figure->name,
+                      histogram_percentile(figure->histogram, 99.9));
+    } else if (figure->text) {
+        buffer_printf(out, "%s:", figure->name);
+        buffer_append_printable(out, slice_of(figure->text));
+    } else {
+        buffer_printf(out, "%s:%.15g", figure->name, figure->number);
+    }
+    buffer_append(out, SLICE("\r\n"));
+}
+
+static void add_calls(const struct command *command, void *out)
+{
+    const struct histogram *latency = command->latency;
+    buffer_printf(out, "cmdstat_%s:calls=%" PRIu64 ",usec=%" PRIu64 ",usec_per_call=%.2f\r\n", command->name,
+                  latency->count, latency->sum_us, (double)latency->sum_us / (double)latency->count);
+}
+
+static void add_percentiles(const struct command *command, void *out)
+{
+    const struct histogram *latency = command->latency;
+    buffer_printf(out, "latency_percentiles_usec_%s:p50=%" PRId64 ",p99=%" PRId64 ",p99.9=%" PRId64 "\r\n",
+                  command->name, histogram_percentile(latency, 50), histogram_percentile(latency, 99),
+                  histogram_percentile(latency, 99.9));
+}
+
+static void list_calls(const struct report *report)
+{
+    commands_each_called(add_calls, report->out);
+}
+
+static void list_percentiles(const struct report *report)
+{
+    commands_each_called(add_percentiles, report->out);
+}
+
+/* The sections of figures, then those with a line a command, then NULL. */
+static const struct section *section_at(size_t index)
+{
+    static const struct section by_command[] = {{"Commandstats", list_calls},
+                                                {"Latencystats", list_percentiles}};
+    if (index < figure_section_count)
+        return &figure_sections[index];
+    index -= figure_section_count;
+    return index < COUNT_OF(by_command) ? &by_command[index] : NULL;
+}
+
+bool info_wants(struct args asked, const char *section)
+{
+    for (size_t i = 0; i < asked.count; i++) {
+        struct slice word = asked.at[i];
+        if (slice_is(word, section) || slice_is(word, "all") || slice_is(word, "default") ||
+            slice_is(word, "everything"))
+            return true;
+    }
+    return asked.count == 0;
+}
+
+static bool is_known(struct slice word)
+{
+    for (size_t i = 0; section_at(i); i++) {
+        if (info_wants((struct args){&word, 1}, section_at(i)->name))
+            return true;
+    }
+    return false;
+}
+
+bool info_check(struct args asked, struct buffer *error)
+{
+    for (size_t i = 0; i < asked.count; i++) {
+        if (is_known(asked.at[i]))
+            continue;
+        buffer_printf(error, "unknown section '%.*s'. The sections are", SLICE_SHOWN(asked.at[i]));
+        for (size_t j = 0; section_at(j); j++)
+            buffer_printf(error, "%s %s", j ? "," : "", section_at(j)->name);
+        return false;
+    }
+    return true;
+}
+
+void info_write(struct args asked, const struct timeout_census *census, struct buffer *out)
+{
+    struct report report = {census, out, add_figure};
+    for (size_t i = 0; section_at(i); i++) {
+        const struct section *section = section_at(i);
+        if (!info_wants(asked, section->name))
+            continue;
+        buffer_printf(out, "%s# %s\r\n", buffer_size(out) ? "\r\n" : "", section->name);
+        section->list(&report);
+    }
+}

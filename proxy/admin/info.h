@@ -1,0 +1,10 @@
+/* info.h: the figures in the format of INFO. `asked` names sections; none means all. */
+#pragma once
+
+#include "base/buffer.h"
+#include "timeouts/timeouts.h"
+
+/* False if a section is unknown, and `error` then lists the known ones. */
+MUST_CHECK bool info_check(struct args asked, struct buffer *error);
+bool info_wants(struct args asked, const char *section);
+void info_write(struct args asked, const struct timeout_census *census, struct buffer *out);

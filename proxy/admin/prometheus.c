@@ -1,0 +1,86 @@
+#include "admin/prometheus.h"
+
+#include "admin/figures.h"
+#include "base/loop.h"
+#include "upstream/commands.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define BY_COMMAND "lcnproxy_command_duration_seconds"
+
+static const int64_t bounds_us[] = {100,   250,    500,    1000,    2500,    5000,    10000,
+                                    25000, 100000, 250000, 1000000, 5000000, 30000000};
+
+static void add_heading(struct buffer *out, const char *metric, const char *type, const char *help)
+{
+    buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", metric, help, metric, type);
+}
+
+/* Makes `name="value"`. Values come from the server, so whatever would need escaping is replaced. */
+static char *label_new(const char *name, const char *value)
+{
+    char *label = alloc_printf("%s=\"%s\"", name, value);
+    for (char *at = label + strlen(name) + 2; at[1]; at++) {
+        if (!isprint((unsigned char)*at) || *at == '"' || *at == '\\')
+            *at = '_';
+    }
+    return label;
+}
+
+static void add_histogram(struct buffer *out, const char *metric, const char *label,
+                          const struct histogram *histogram)
+{
+    const char *comma = *label ? "," : "", *open = *label ? "{" : "", *close = *label ? "}" : "";
+    for (size_t i = 0; i < COUNT_OF(bounds_us); i++)
+        buffer_printf(out, "%s_bucket{%s%sle=\"%g\"} %" PRIu64 "\n", metric, label, comma,
+                      (double)bounds_us[i] / SECOND_US, histogram_count_up_to(histogram, bounds_us[i]));
+    buffer_printf(out, "%s_bucket{%s%sle=\"+Inf\"} %" PRIu64 "\n", metric, label, comma, histogram->count);
+    buffer_printf(out, "%s_sum%s%s%s %.6f\n", metric, open, label, close,
+                  (double)histogram->sum_us / SECOND_US);
+    buffer_printf(out, "%s_count%s%s%s %" PRIu64 "\n", metric, open, label, close, histogram->count);
+}
+
+static void add_figure(struct buffer *out, const struct figure *figure)
+{
+    static const struct {
+        const char *suffix, *type;
+    } forms[] = {
+        [FIGURE_COUNTER] = {"_total", "counter"},
+        [FIGURE_GAUGE] = {"", "gauge"},
+        [FIGURE_LABEL] = {"_info", "gauge"},
+        [FIGURE_HISTOGRAM] = {"_seconds", "histogram"},
+    };
+    if (figure->type == FIGURE_NOTE)
+        return;
+    const char *suffix = forms[figure->type].suffix;
+    char *metric = alloc_printf("lcnproxy_%s%s", figure->name, strstr(figure->name, suffix) ? "" : suffix);
+    add_heading(out, metric, forms[figure->type].type, figure->help);
+    if (figure->type == FIGURE_HISTOGRAM) {
+        add_histogram(out, metric, "", figure->histogram);
+    } else if (figure->type == FIGURE_LABEL) {
+        char *label = label_new(figure->name, figure->text);
+        buffer_printf(out, "%s{%s} 1\n", metric, label);
+        free(label);
+    } else {
+        buffer_printf(out, "%s %.15g\n", metric, figure->number);
+    }
+    free(metric);
+}
+
+static void add_command(const struct command *command, void *out)
+{
+    char *label = label_new("command", command->name);
+    add_histogram(out, BY_COMMAND, label, command->latency);
+    free(label);
+}
+
+void prometheus_write(const struct timeout_census *census, struct buffer *out)
+{
+    struct report report = {census, out, add_figure};
+    for (size_t i = 0; i < figure_section_count; i++)
+        figure_sections[i].list(&report);
+    add_heading(out, BY_COMMAND, "histogram", "From reading a command to having its reply.");
+    commands_each_called(add_command, out);
+}

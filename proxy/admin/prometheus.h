@@ -1,0 +1,7 @@
+/* prometheus.h: the figures in Prometheus's text format. */
+#pragma once
+
+#include "base/buffer.h"
+#include "timeouts/timeouts.h"
+
+void prometheus_write(const struct timeout_census *census, struct buffer *out);
