@@ -1,0 +1,63 @@
+# Alert rules for Prometheus. They expect the proxies to be scraped by a job named lcnproxy.
+groups:
+  - name: lcnproxy
+    rules:
+      - alert: LcnproxyDown
+        expr: up{job="lcnproxy"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes."
+
+      - alert: LcnproxyUpstreamDown
+        expr: lcnproxy_upstream_up == 0 or lcnproxy_upstream_masters_down > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach Redis; PROXY STATS upstream says why."
+
+      - alert: LcnproxyStampsFailing
+        expr: rate(lcnproxy_stamp_failures_total[2m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} fails to stamp writes; check Redis's memory and the proxy's ACL."
+
+      # A busy dispatcher always has a few tasks in hand, so this also asks that they leave late or not at all.
+      - alert: LcnproxyTasksOverdue
+        expr: >
+          lcnproxy_timeouts_overdue > 0 unless
+          rate(lcnproxy_timeouts_lateness_seconds_sum[2m]) / rate(lcnproxy_timeouts_lateness_seconds_count[2m]) < 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} sees tasks waiting past their deadlines."
+
+      - alert: LcnproxyTasksDead
+        expr: lcnproxy_timeouts_dead > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} sees dead tasks; TIMEOUT LIST DEAD says why."
+
+      - alert: LcnproxySweeperStalled
+        expr: >
+          lcnproxy_sweep_stalled_seconds > 300 or
+          (increase(lcnproxy_sweep_passes_failed_total[30m]) > 0 unless increase(lcnproxy_sweep_passes_total[30m]) > 0)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is not getting on with sweeping; its log says why."
+
+      - alert: LcnproxyArchiveFailing
+        expr: increase(lcnproxy_archive_failures_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its sweep archive, and keeps the keys."
+
+      - alert: LcnproxyTasksEvictable
+        expr: lcnproxy_eviction_risk == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The Redis behind {{ $labels.instance }} may evict tasks; change its maxmemory-policy."

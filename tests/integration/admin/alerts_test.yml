@@ -1,0 +1,41 @@
+# For `promtool test rules`. Proxy "well" is busy but healthy; each other one has the fault it is named for.
+rule_files: [../../../conf/alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="lcnproxy",instance="well"}', values: 1+0x10}
+      - {series: 'lcnproxy_upstream_up{instance="well"}', values: 1+0x10}
+      - {series: 'lcnproxy_stamp_failures_total{instance="well"}', values: 0 1+0x9}
+      - {series: 'lcnproxy_timeouts_overdue{instance="well"}', values: 3+0x10}
+      - {series: 'lcnproxy_timeouts_lateness_seconds_sum{instance="well"}', values: 0+60x10}
+      - {series: 'lcnproxy_timeouts_lateness_seconds_count{instance="well"}', values: 0+60000x10}
+      - {series: 'lcnproxy_sweep_stalled_seconds{instance="well"}', values: 0+0x10}
+      - {series: 'lcnproxy_sweep_passes_failed_total{instance="well"}', values: 0 1+0x9}
+      - {series: 'lcnproxy_sweep_passes_total{instance="well"}', values: 0+1x10}
+
+      - {series: 'up{job="lcnproxy",instance="gone"}', values: 0+0x10}
+      - {series: 'lcnproxy_upstream_up{instance="cut-off"}', values: 0+0x10}
+      - {series: 'lcnproxy_stamp_failures_total{instance="unstamped"}', values: 0+5x10}
+      - {series: 'lcnproxy_timeouts_overdue{instance="stuck"}', values: 3+0x10}
+      - {series: 'lcnproxy_timeouts_lateness_seconds_sum{instance="stuck"}', values: 1+0x10}
+      - {series: 'lcnproxy_timeouts_lateness_seconds_count{instance="stuck"}', values: 900+0x10}
+      - {series: 'lcnproxy_timeouts_dead{instance="dead"}', values: 1+0x10}
+      - {series: 'lcnproxy_sweep_stalled_seconds{instance="stalled"}', values: 300+60x10}
+      - {series: 'lcnproxy_sweep_passes_failed_total{instance="failing"}', values: 0+1x10}
+      - {series: 'lcnproxy_sweep_passes_total{instance="failing"}', values: 4+0x10}
+      - {series: 'lcnproxy_archive_failures_total{instance="disk-full"}', values: 0+1x10}
+      - {series: 'lcnproxy_eviction_risk{instance="lru"}', values: 1+0x10}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="LcnproxyDown",instance="gone"}', value: 1}
+          - {labels: '{alertname="LcnproxyUpstreamDown",instance="cut-off"}', value: 1}
+          - {labels: '{alertname="LcnproxyStampsFailing",instance="unstamped"}', value: 1}
+          - {labels: '{alertname="LcnproxyTasksOverdue",instance="stuck"}', value: 1}
+          - {labels: '{alertname="LcnproxyTasksDead",instance="dead"}', value: 1}
+          - {labels: '{alertname="LcnproxySweeperStalled",instance="stalled"}', value: 1}
+          - {labels: '{alertname="LcnproxySweeperStalled",instance="failing"}', value: 1}
+          - {labels: '{alertname="LcnproxyArchiveFailing",instance="disk-full"}', value: 1}
+          - {labels: '{alertname="LcnproxyTasksEvictable",instance="lru"}', value: 1}

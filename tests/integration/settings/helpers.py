@@ -1,0 +1,21 @@
+"""Running the program for its answer about settings, without starting it."""
+
+import subprocess
+
+from support import LCNPROXY, as_dict
+from support.waiting import PATIENCE
+
+
+def run(*arguments):
+    return subprocess.run([LCNPROXY, *map(str, arguments)], capture_output=True, text=True, timeout=PATIENCE)
+
+
+def refusal(*arguments):
+    """The one line with which these arguments are refused."""
+    result = run(*arguments, "--check")
+    assert result.returncode == 1 and result.stderr.count("\n") == 1, result.stderr
+    return result.stderr
+
+
+def in_force(proxy):
+    return {name: value.decode() for name, value in as_dict(proxy.call("PROXY", "CONFIG", "GET", "*")).items()}

@@ -1,0 +1,72 @@
+"""The settings file is read as people save it, and a mistake in it is named."""
+
+import pytest
+
+from integration.settings.helpers import in_force, refusal, run
+from support import ROOT
+
+PLAIN = b'sweep-interval 90s\n# a comment\n\nsweep "my keys:*" never\nsweep a:* older-than 2h lag 7\n'
+
+
+@pytest.mark.parametrize("text", [
+    PLAIN,
+    PLAIN.replace(b"\n", b"\r\n"),
+    PLAIN.replace(b"\n", b"\r"),
+    b"\xef\xbb\xbf" + PLAIN,
+    PLAIN.rstrip(),
+    b"\tSweep-Interval\t1.5M # it's short\n SWEEP 'my keys:*'\tNEVER \nSweep a:* Older-Than 7200 LAG 7 lag 3",
+], ids=["plain", "crlf", "cr", "bom", "no final newline", "tabs, case and comments"])
+def test_every_way_of_saving_reads_the_same(text, redis, start_proxy):
+    proxy = start_proxy(redis, start=False)
+    proxy.file.write_bytes(text)
+    values = in_force(proxy.start())
+    assert values["sweep-interval"] == "90s"
+    assert values["sweep"] == '"my keys:*" never\na:* LAG 7 OLDER-THAN 2h'
+
+
+@pytest.mark.parametrize("line, expected", [
+    ("sweep-intervall 5s", "unknown setting 'sweep-intervall'; did you mean 'sweep-interval'?"),
+    ("share_connections no", "did you mean 'share-connections'?"),
+    ("port 6380", "did you mean 'listen'?"),
+    ("loglevel=debug", "a space must follow 'loglevel'"),
+    ("sweep-interval soon", "'sweep-interval': it accepts a duration"),
+    ("sweep-interval -1", "from 1ms to 365d"),
+    ("sweep-interval 5 m", "it takes one word"),
+    ("sweep-interval", "the value is missing"),
+    ("sweep-time-percent 101", "an integer from 1 to 100"),
+    ("max-request-size 99999999999999999999gb", "a size"),
+    ("share-connections maybe", "yes or no"),
+    ("listen 6380", "both a host and a port"),
+    ("listen 127.0.0.1:65536", "the port"),
+    ("listen ::1:6380", "in brackets"),
+    ("listen unix:/" + "x" * 200, "longer than 107 bytes"),
+    ("upstream redis://localhost/3", "each client selects its own database"),
+    ("upstream sentinel://localhost", "the master's name is missing"),
+    ("upstream http://localhost:80", "scheme is unknown"),
+    ("timeout-queue __lcnproxy:tasks", "does not start with __lcnproxy:"),
+    ("sweep a:*", "a pattern and a condition"),
+    ("sweep a:* BELOW", "BELOW needs an integer"),
+    ("sweep a:* LAG -1", "LAG needs an integer"),
+    ("sweep a:* OLDER-THAN 30 d", "'d' is not a condition"),
+    ("sweep a:* LAG 5 never", "'never' is not a condition"),
+    ("sweep a:* UNUSED-FOR 191d", "at most 190 days"),
+    ('sweep "a:* never', "'sweep': unbalanced quotes"),
+    ("sweep \u201ckeep:*\u201d never", "curly quote"),
+])
+def test_a_mistake_is_named_with_its_file_and_line(line, expected, tmp_path):
+    file = tmp_path / "bad.conf"
+    file.write_bytes(f"# first\r\n\r\n{line}\r\n".encode())
+    message = refusal(file)
+    assert f"{file}, line 3: " in message and expected in message
+
+
+def test_what_is_not_a_text_file_is_refused(tmp_path):
+    wide = tmp_path / "wide.conf"
+    wide.write_text("loglevel info\n", encoding="utf-16")
+    assert "save it as UTF-8" in refusal(wide)
+    assert "Is a directory" in refusal(tmp_path)
+    assert "No such file" in refusal(tmp_path / "missing.conf")
+
+
+def test_the_sample_passes_the_check():
+    assert run("--check", ROOT / "conf/lcnproxy.conf").returncode == 0
