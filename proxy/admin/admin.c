@@ -61,7 +61,7 @@ static void proxy_clients(struct request *request)
 }
 
 static const struct verb verbs[] = {
-    {"STATS", -2, 0, proxy_stats, "[<section> ...]",
+    {"STATS", -2, VERB_WITHOUT_REDIS, proxy_stats, "[<section> ...]",
      "Return this proxy's statistics, in the format of INFO."},
     {"CLIENTS", 2, 0, proxy_clients, "",
      "List this proxy's clients, and why any has a connection of its own."},
