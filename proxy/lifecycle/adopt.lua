@@ -8,7 +8,9 @@ local adopted = 0
 
 -- Each slot of a Cluster has numbers of its own, and a flush takes back those given out.
 local function number_for(stamps)
-    if number == 0 or in_cluster(stamps) or read_counter(stamps) < number then number = take_number(stamps) end
+    if number == 0 or in_cluster(stamps) or read_counter(stamps) < number then
+        number = take_number(stamps)
+    end
     return number
 end
 

@@ -1,10 +1,10 @@
--- Gives keys the numbers that an application kept for them. ARGV: groups of keys, each with its number's text.
+-- Gives keys the numbers that an application kept for them. ARGV: groups of keys, with numbers as text.
 -- The key named "counter" stands for the application's counter. Returns how many it took, and how many not.
 --#include "upstream/prelude.lua"
 --#include "lifecycle/common.lua"
 local imported, skipped = 0, 0
 
--- A Cluster's numbers must stay behind its clocks; elsewhere they need room to grow while Lua keeps them exact.
+-- A Cluster's numbers must stay behind its clocks; others need room to grow and stay exact in Lua.
 local function read_number(text, stamps)
     local number = #text <= 16 and tonumber(string.match(text, '^%d+$'))
     return number and number <= (in_cluster(stamps) and now_us or 2 ^ 52) and number

@@ -1,4 +1,4 @@
--- One step through the stamps; see look.h. ARGV: four limits, a count, a cursor in the first hash, the hashes.
+-- One step through the stamps; see look.h. ARGV: four limits, a count, a cursor in the first hash, hashes.
 -- KEYS: nothing, or the one hash if its slot is unsettled, so that its keys may be on another node.
 --#include "upstream/prelude.lua"
 --#include "lifecycle/idle_clock.lua"

@@ -10,7 +10,8 @@ local left_alone = each_group(2, function(group)
         if bytes then
             local lcn, written_ms = unpack_stamp(stamps[i])
             rows[n + 1], rows[n + 2] = group.offset + i - 1, bytes
-            rows[n + 3], rows[n + 4], rows[n + 5] = lcn or -1, written_ms or 0, wants_idle and idle_ms(key) or 0
+            rows[n + 3], rows[n + 4] = lcn or -1, written_ms or 0
+            rows[n + 5] = wants_idle and idle_ms(key) or 0
             n = n + 5
         end
     end

@@ -50,13 +50,20 @@ void pass_run_command(const struct pass_kind *kind, const struct options *option
     }
     struct pass *pass = pass_new(kind, options);
     pass->request = async ? NULL : request;
+    pass->starter = async ? request : NULL;
     pass->state = state;
     for (size_t i = 0; i < topology_master_count(); i++)
         walk_start(pass, topology_master(i), request->db);
-    if (async) {
-        resp_status(&request->reply, "OK");
-        request_finish(request);
-    }
+}
+
+void pass_confirm_start(struct pass *pass)
+{
+    struct request *request = pass->starter;
+    if (!request)
+        return;
+    pass->starter = NULL;
+    resp_status(&request->reply, "OK");
+    request_finish(request);
 }
 
 void pass_note_error(struct pass *pass, const char *error)
@@ -104,6 +111,10 @@ void pass_end(struct pass *pass)
     control_record(pass);
     if (pass->request)
         answer(pass, pass->request);
+    else if (pass->starter && pass->error)
+        answer(pass, pass->starter);
+    else
+        pass_confirm_start(pass);
     if (pass->kind->release)
         pass->kind->release(pass);
     walk_free_all(pass->walks);

@@ -26,6 +26,7 @@ struct pass {
     const struct pass_kind *kind;
     struct options options;
     struct request *request; /* NULL if no client waits; such a pass is paced, and retries a failed step */
+    struct request *starter; /* an ASYNC command, until the marks are in */
     bool by_rules;           /* the background sweep */
     void *state;             /* a report's tallies */
     int64_t number;          /* the one that an adoption gives; 0 until it is taken */
@@ -46,7 +47,7 @@ struct pass {
 
 /* Copies the options. Give the pass its walks before returning to the loop. */
 struct pass *pass_new(const struct pass_kind *kind, const struct options *options);
-/* Runs a pass over the request's database, and answers when it ends or, with ASYNC, at once. */
+/* Runs a pass over the request's database, and answers when it ends or, with ASYNC, has begun. */
 void pass_run_command(const struct pass_kind *kind, const struct options *options, struct request *request,
                       void *state);
 
@@ -54,6 +55,8 @@ void pass_run_command(const struct pass_kind *kind, const struct options *option
 struct pass *pass_first(void);
 
 void pass_note_error(struct pass *pass, const char *error);
+/* For the walks to call once all have their marks, so that a key written after ASYNC's OK is safe. */
+void pass_confirm_start(struct pass *pass);
 /* For the last walk to call. Frees the pass. */
 void pass_end(struct pass *pass);
 

@@ -17,8 +17,10 @@ local function each_stale_group(visit)
         local queues = call('EXISTS', group.queues) == 1 and call('HMGET', group.queues, unpack(keys)) or {}
         local places, n = {}, 0
         for i = 1, #keys do
-            local judged = #details[i] > DIGEST_SIZE and string.sub(details[i], 1, -DIGEST_SIZE - 1) or details[i]
-            if stamps[i] == judged and not queues[i] and (unused_ms == 0 or idle_ms(keys[i]) >= unused_ms) then
+            local judged = details[i]
+            if #judged > DIGEST_SIZE then judged = string.sub(judged, 1, -DIGEST_SIZE - 1) end
+            if stamps[i] == judged and not queues[i]
+                and (unused_ms == 0 or idle_ms(keys[i]) >= unused_ms) then
                 n = n + 1
                 places[n] = i
             end
@@ -36,6 +38,7 @@ local function dump(key, stamp)
     local value = call('DUMP', key)
     if not value then return end
     local expires_at = call('PEXPIRETIME', key)
-    return stamp .. redis.sha1hex(string.format('%.0f', expires_at) .. redis.sha1hex(value)), expires_at, value
+    local digest = redis.sha1hex(string.format('%.0f', expires_at) .. redis.sha1hex(value))
+    return stamp .. digest, expires_at, value
 end
 -- luacheck: pop

@@ -88,15 +88,23 @@ static void take_turn(struct pass *pass, const struct node *node)
     }
 }
 
-void walk_end(struct walk *walk)
+static void change_state(struct walk *walk, enum walk_state state)
 {
     struct pass *pass = walk->pass;
-    walk->state = WALK_ENDED;
+    walk->state = state;
     take_turn(pass, walk->node);
+    enum walk_state earliest = WALK_ENDED;
     for (walk = pass->walks; walk; walk = walk->next)
-        if (walk->state != WALK_ENDED)
-            return;
-    pass_end(pass);
+        earliest = MIN(earliest, walk->state);
+    if (earliest == WALK_ENDED)
+        pass_end(pass);
+    else if (earliest != WALK_MARKING)
+        pass_confirm_start(pass);
+}
+
+void walk_end(struct walk *walk)
+{
+    change_state(walk, WALK_ENDED);
 }
 
 void walk_fail(struct walk *walk, const char *error)
@@ -153,8 +161,7 @@ static void on_marks(struct walk *walk, const redisReply *reply)
 {
     walk->marks = marks_of(reply);
     walk->position.finished = size_of(walk) == 0;
-    walk->state = WALK_QUEUED;
-    take_turn(walk->pass, walk->node);
+    change_state(walk, WALK_QUEUED);
 }
 
 void walk_start(struct pass *pass, struct node *node, int db)

@@ -1,4 +1,4 @@
-"""Shortcuts for the tests of sweeping. Keys are planted past the proxy, because tests cannot wait for days."""
+"""Shortcuts for the tests of sweeping. Keys are planted past the proxy, as tests cannot wait for days."""
 
 from support import ROOT, as_dict, wait_until
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from integration.sweeping.helpers import keys_of, names, scan_all, settled, status, write
+from integration.sweeping.helpers import STAMPS, keys_of, names, scan_all, settled, status, write
 from support import LOOPBACK, REDIS_CLI, wait_until
 
 KEYS = names("k", 600) + names("{one slot}", 700) + ["a}b", "{", ""]
@@ -93,7 +93,7 @@ def test_a_slot_in_migration_can_be_read_but_is_not_swept(cluster, client, stamp
     write(client, [*moving, "{m}gone", *others])
     client("DEL", "{m}gone")
     source = cluster.owner_of("m")
-    stamps = [key for key in source.call("CLUSTER", "GETKEYSINSLOT", cluster.slot_of("m"), 9) if b"lcn" in key]
+    stamps = [key for key in source.call("KEYS", STAMPS + "*") if cluster.slot_of(key) == cluster.slot_of("m")]
     with migrating(cluster, "m") as move:
         move("{m}there", *(stamps if stamps_have_moved else []))
         numbers = scan_all(client)

@@ -45,7 +45,6 @@ def test_a_new_never_rule_binds_the_running_pass(slow, direct):
 def test_a_pass_spares_keys_written_since_it_began(slow, direct):
     slow("LCN", "STOP")
     slow("LCN", "SWEEP", "BELOW", 10 * KEYS, "ASYNC")
-    wait_until(lambda: status(slow)["keys_checked"] > 0)
     late = {f"late{i}" for i in range(100)}
     slow.pipeline([("SET", key, 1) for key in late])
     slow("PROXY", "CONFIG", "SET", "sweep-time-percent", 100)

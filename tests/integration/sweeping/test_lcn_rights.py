@@ -51,4 +51,4 @@ def test_sweeping_needs_the_right_to_delete_any_key(user, direct, rules):
 
 def test_a_user_with_that_right_may_sweep(user):
     operator = user("~* +@read +@write")
-    assert operator.pipeline([("LCN", "ADOPT"), ("LCN", "SWEEP", "BELOW", 9), ("LCN", "STOP")]) == [0, 2, b"OK"]
+    assert [operator("LCN", *line.split()) for line in ("ADOPT", "SWEEP BELOW 9", "STOP")] == [0, 2, b"OK"]

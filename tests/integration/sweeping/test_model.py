@@ -1,4 +1,4 @@
-"""Seeded random writes, sweeps, flushes and kills through two proxies, against a model of what may be deleted.
+"""Seeded random writes, sweeps, flushes and kills through two proxies, against a model of what may go.
 
 Each key is a counter, so that a write's reply shows whether the key had been deleted before it. Sweeps run
 ASYNC and by rule, so they overlap the writes."""
@@ -69,9 +69,6 @@ def test_no_key_that_fails_its_rule_is_ever_deleted(start_proxy, redis, seed):
                 wait_until(lambda: status(client).get("pass") != b"sweep")
                 model.sweep(client, chance.randint(0, model.current + 1))
             elif roll < 0.97:
-                # A sweep fixes its thresholds a moment after its OK, and must do so before the flush.
-                for other in proxies:
-                    wait_until(lambda: status(other.connect()).get("pass") != b"sweep")
                 client("FLUSHDB")
                 losses, models[db] = losses + model.losses, Database()
             else:

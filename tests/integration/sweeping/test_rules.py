@@ -8,8 +8,8 @@ def test_the_first_matching_rule_decides_and_never_wins_anywhere(start_proxy, re
     for prefix in ("a:long:", "a:keep:", "a:", "b:", "c:"):
         plant(direct, prefix)
     client = settled(start_proxy(redis, sweep=[
-        ("a:long:*", "OLDER-THAN", "30d"), ("a:*", "OLDER-THAN", "1h"), ("b:*", "LAG", 0), ("*keep*", "never"),
-    ]))
+        ("a:long:*", "OLDER-THAN", "30d"), ("a:*", "OLDER-THAN", "1h"), ("b:*", "LAG", 0),
+        ("*keep*", "never")]))
     assert keys_of(direct) == {"a:long:0", "a:keep:0", "c:0"}
     assert client("LCN", "SWEEP", "OLDER-THAN", 0) == 2
     assert keys_of(direct) == {"a:keep:0"}
