@@ -2,10 +2,10 @@
 #include "lifecycle/background.h"
 
 #include "base/loop.h"
-#include "lifecycle/lease.h"
 #include "lifecycle/lifecycle.h"
 #include "lifecycle/rules.h"
 #include "lifecycle/sweep.h"
+#include "lifecycle/sweep_lease.h"
 #include "upstream/facts.h"
 
 #include <stdlib.h>
@@ -78,7 +78,7 @@ static void on_pass_ended(struct pass *pass)
 {
     running = NULL;
     troubled |= pass->error != NULL;
-    lease_release();
+    sweep_lease_release();
     rest();
 }
 
@@ -102,10 +102,10 @@ static void on_nothing_to_sweep(void)
     rest();
 }
 
-static void on_lease(enum lease_result result, const char *error)
+static void on_lease(enum sweep_lease_result result, const char *error)
 {
     if (result == LEASE_TAKEN && shutting_down) {
-        lease_release();
+        sweep_lease_release();
     } else if (result == LEASE_TAKEN) {
         start_pass();
     } else if (result == LEASE_NOT_NEEDED) {
@@ -139,7 +139,7 @@ static void take_lease(void)
     struct words databases = {0};
     for (size_t i = 0; i < part_count; i++)
         words_add_integer(&databases, parts[i].db);
-    lease_take(&databases, on_lease);
+    sweep_lease_take(&databases, on_lease);
 }
 
 static void on_survey(void *node, const redisReply *reply)
@@ -197,7 +197,7 @@ void background_start(void)
 {
     timer = timer_new(on_timer, NULL);
     note_progress();
-    lease_start();
+    sweep_lease_start();
     facts_on_look(on_look);
     settings_on_change(on_settings_changed);
     settings_add_check(rules_check);

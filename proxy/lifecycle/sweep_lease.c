@@ -1,4 +1,4 @@
-#include "lifecycle/lease.h"
+#include "lifecycle/sweep_lease.h"
 
 #include "base/loop.h"
 #include "upstream/own.h"
@@ -11,7 +11,7 @@ enum {
 };
 
 static struct script lease_script = {.source =
-#include "lifecycle/lease.lua.h"
+#include "lifecycle/sweep_lease.lua.h"
 };
 
 static int64_t holder; /* this proxy's name */
@@ -19,7 +19,7 @@ static bool held;
 static struct timer *renewal;
 static int slot;
 static struct words places;
-static void (*tell)(enum lease_result result, const char *error);
+static void (*tell)(enum sweep_lease_result result, const char *error);
 
 static void send_lease(int64_t term_ms, own_done done)
 {
@@ -50,7 +50,8 @@ static void renew(void *context)
 static void on_taken(void *context, const redisReply *reply)
 {
     (void)context;
-    enum lease_result result = value_is_error(reply) ? LEASE_FAILED : (enum lease_result)value_integer(reply);
+    enum sweep_lease_result result =
+        value_is_error(reply) ? LEASE_FAILED : (enum sweep_lease_result)value_integer(reply);
     held = result == LEASE_TAKEN;
     if (held)
         timer_start(renewal, RENEWAL_US);
@@ -65,7 +66,8 @@ static int first_slot_at_rest(void)
     return first;
 }
 
-void lease_take(struct words *databases, void (*told)(enum lease_result result, const char *error))
+void sweep_lease_take(struct words *databases,
+                      void (*told)(enum sweep_lease_result result, const char *error))
 {
     words_free(&places);
     places = *databases;
@@ -74,14 +76,14 @@ void lease_take(struct words *databases, void (*told)(enum lease_result result, 
     send_lease(TERM_MS, on_taken);
 }
 
-void lease_release(void)
+void sweep_lease_release(void)
 {
     held = false;
     timer_stop(renewal);
     send_lease(0, NULL);
 }
 
-void lease_start(void)
+void sweep_lease_start(void)
 {
     evutil_secure_rng_get_bytes(&holder, sizeof holder);
     renewal = timer_new(renew, NULL);
