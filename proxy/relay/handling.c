@@ -24,10 +24,16 @@ enum {
     FLUSHES = ALONE | HANDLING_FLUSHES,
 };
 
+static void finish(void *request)
+{
+    request_finish(request);
+}
+
+/* The client's next command may already depend on the change. */
 static void look_at_server_again(struct request *request, struct slice reply)
 {
-    facts_refresh();
-    request_answer(request, reply);
+    buffer_append(&request->reply, reply);
+    facts_refresh_then(finish, request);
 }
 
 static void start_replconf(struct request *request)

@@ -10,6 +10,7 @@ enum {
     STALLED_AFTER_US = 100 * MILLISECOND_US,
     MOST_STALLED = 4,
     UNUSED_FOR_US = 10 * SECOND_US,
+    PROBE_EVERY_US = 5 * SECOND_US,
     UPKEEP_US = 200 * MILLISECOND_US,
 };
 
@@ -142,7 +143,7 @@ static void on_probe(void *context, enum access_verdict verdict, const char *ref
     pool_release(pool);
 }
 
-void pool_probe(struct pool *pool)
+static void probe(struct pool *pool)
 {
     if (pool->trusted || pool->probes_open > 0)
         return;
@@ -150,11 +151,17 @@ void pool_probe(struct pool *pool)
     struct words probes[] = {WORDS("EVAL", "", "1", stamps.text), WORDS("HINCRBY", stamps.text, "", "1"),
                              WORDS("HSET", stamps.text, "", ""),  WORDS("HDEL", stamps.text, ""),
                              WORDS("EXISTS", stamps.text),        WORDS("TIME")};
-    pool->may_stamp = false;
+    pool->probed_us = loop_now_us();
     pool->probes_open = COUNT_OF(probes);
     pool->probes_refused = 0;
     for (size_t i = 0; i < COUNT_OF(probes); i++)
         access_ask(pool_user(pool), &probes[i], on_probe, pool_retain(pool));
+}
+
+void pool_doubt_rights(struct pool *pool)
+{
+    pool->may_stamp = pool->trusted;
+    probe(pool);
 }
 
 static void write_greeting(struct credentials credentials, int db, int protocol, struct buffer *out)
@@ -197,7 +204,7 @@ struct pool *pool_get(struct credentials credentials, int db, int protocol)
                           .greeting = greeting};
     pool->trusted = pool->may_stamp = slice_equal(pool_user(pool), slice_of(own_user()));
     HASH_ADD_KEYPTR(hh, pools, greeting.block, buffer_size(&greeting), pool);
-    pool_probe(pool);
+    probe(pool);
     return pool;
 }
 
@@ -241,6 +248,8 @@ static void upkeep(void *context)
 {
     struct pool *pool, *next;
     HASH_ITER (hh, pools, pool, next) {
+        if (pool->references > 0 && loop_now_us() - pool->probed_us >= PROBE_EVERY_US)
+            probe(pool);
         close_idle(pool->retired, 0);
         close_idle(pool->spares, UNUSED_FOR_US);
         if (pool->references == 0 && loop_now_us() - pool->released_us >= UNUSED_FOR_US)

@@ -24,7 +24,7 @@ struct pool {
     struct pool_link *spares;
     int references;
     int probes_open, probes_refused;
-    int64_t released_us;
+    int64_t probed_us, released_us;
     struct buffer greeting; /* which also is its key in the table of pools */
     UT_hash_handle hh;
 };
@@ -58,7 +58,7 @@ void pool_release(struct pool *pool);
 
 struct slice pool_user(const struct pool *pool);
 /* Asks Redis again whether stamps may ride; until it answers, they do not. */
-void pool_probe(struct pool *pool);
+void pool_doubt_rights(struct pool *pool);
 
 struct pool_link *pool_shared_link(struct pool *pool, struct node *node);
 /* Has later clients share a new link in place of this one. */

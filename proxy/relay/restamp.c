@@ -88,7 +88,7 @@ void restamp_then_answer(struct request *request, struct slice reply)
     buffer_append(&request->reply, reply);
     request->tries = 0;
     if (stamp_failed(&request->stamp) && !request->stamped_ahead)
-        pool_probe(request->client->pool); /* the user may have lost the right to stamp */
+        pool_doubt_rights(request->client->pool);
     if (request->stamp.batch)
         stamp_again(&request->stamp, on_stamped);
     else

@@ -9,6 +9,7 @@
 #include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <utlist.h>
 
 enum {
     OLDEST_MAJOR_VERSION = 7,
@@ -20,6 +21,13 @@ enum {
 /* The idle timeout is a guess on the safe side, for servers that do not say. */
 struct facts facts = {.max_bulk_size = 512 << 20, .idle_timeout_s = 60, .protected_mode = true};
 
+struct waiter {
+    loop_callback done;
+    void *context;
+    struct waiter *next;
+};
+
+static struct waiter *waiting_for_this_look, *waiting_for_next_look;
 static struct timer *timer;
 static bool looking, look_again;
 static bool commands_are_current;
@@ -50,6 +58,12 @@ static void publish(struct slice problem)
         topology_doubt();
     for (size_t i = 0; i < MOST_OBSERVERS && observers[i]; i++)
         observers[i]();
+    while (waiting_for_this_look) {
+        struct waiter waiter = *waiting_for_this_look;
+        free(waiting_for_this_look);
+        waiting_for_this_look = waiter.next;
+        waiter.done(waiter.context);
+    }
 }
 
 static void end_look(struct slice problem)
@@ -195,6 +209,8 @@ static void on_info(void *context, const redisReply *reply)
 static void on_timer(void *context)
 {
     (void)context;
+    LL_CONCAT(waiting_for_this_look, waiting_for_next_look);
+    waiting_for_next_look = NULL;
     if (looking) {
         publish(SLICE("ERR lcnproxy has had no answer from Redis within connect-timeout"));
         return;
@@ -218,6 +234,14 @@ void facts_refresh(void)
         look_again = true;
     else if (timer)
         timer_start(timer, 0);
+}
+
+void facts_refresh_then(void (*done)(void *context), void *context)
+{
+    struct waiter *waiter = alloc_zeroed(sizeof *waiter);
+    *waiter = (struct waiter){done, context, waiting_for_next_look};
+    waiting_for_next_look = waiter;
+    facts_refresh();
 }
 
 void facts_on_look(void (*looked)(void))

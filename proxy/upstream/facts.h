@@ -33,5 +33,7 @@ extern struct facts facts;
 void facts_start(void);
 /* Looks again now, as after a CONFIG SET. */
 void facts_refresh(void);
+/* The same, and calls back when a look that began after this call is over. */
+void facts_refresh_then(void (*done)(void *context), void *context);
 /* Registers a function to call after every look, successful or not. */
 void facts_on_look(void (*looked)(void));
