@@ -37,9 +37,9 @@ static const char *parse_host(struct slice host, struct address *address)
         return "the host is missing";
     if (host.size >= sizeof address->host)
         return "the host is too long";
+    struct slice marks = slice_of(bracketed ? ".-_:%" : ".-_");
     for (size_t i = 0; i < host.size; i++) {
-        const char *marks = bracketed ? ".-_:%" : ".-_";
-        if (!isalnum((unsigned char)host.data[i]) && !memchr(marks, host.data[i], strlen(marks)))
+        if (!isalnum((unsigned char)host.data[i]) && !memchr(marks.data, host.data[i], marks.size))
             return "the host is not a name, an IPv4 address or an IPv6 address in brackets";
     }
     memcpy(address->host, host.data, host.size);

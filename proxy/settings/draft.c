@@ -69,7 +69,8 @@ bool draft_set(struct draft *draft, struct slice name, struct args words, struct
     }
     make_room(draft, setting);
     struct buffer problem = {0};
-    bool valid = setting->kind->parse(setting, words, setting_value(setting, &draft->values), &problem);
+    bool valid = setting->kind->parse(&(struct given){setting, words, &problem},
+                                      setting_value(setting, &draft->values));
     if (!valid)
         refuse_value(setting, buffer_slice(&problem), error);
     buffer_free(&problem);

@@ -6,9 +6,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* All parsers have one signature, and few need all of it. */
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
 static bool complain(const char *problem, struct buffer *error)
 {
     if (problem)
@@ -16,10 +13,10 @@ static bool complain(const char *problem, struct buffer *error)
     return !problem;
 }
 
-static bool parse_switch(const struct setting *setting, struct args words, void *value, struct buffer *error)
+static bool parse_switch(const struct given *given, void *value)
 {
-    *(bool *)value = slice_is(words.at[0], "yes");
-    return *(bool *)value || slice_is(words.at[0], "no");
+    *(bool *)value = slice_is(given->words.at[0], "yes");
+    return *(bool *)value || slice_is(given->words.at[0], "no");
 }
 
 static void format_switch(const void *value, struct buffer *out)
@@ -27,13 +24,18 @@ static void format_switch(const void *value, struct buffer *out)
     buffer_printf(out, "%s", *(const bool *)value ? "yes" : "no");
 }
 
-const struct kind kind_switch = {"yes|no",     "yes or no",   sizeof(bool), false,
-                                 parse_switch, format_switch, NULL};
+const struct kind kind_switch = {
+    .placeholder = "yes|no",
+    .accepts = "yes or no",
+    .size = sizeof(bool),
+    .parse = parse_switch,
+    .format = format_switch,
+};
 
-static bool parse_level(const struct setting *setting, struct args words, void *value, struct buffer *error)
+static bool parse_level(const struct given *given, void *value)
 {
     for (enum log_level level = LEVEL_DEBUG; level <= LEVEL_ERROR; level++) {
-        if (slice_is(words.at[0], log_level_names[level])) {
+        if (slice_is(given->words.at[0], log_level_names[level])) {
             *(enum log_level *)value = level;
             return true;
         }
@@ -47,19 +49,23 @@ static void format_level(const void *value, struct buffer *out)
 }
 
 const struct kind kind_log_level = {
-    "LEVEL", "debug, info, warning or error", sizeof(enum log_level), false, parse_level, format_level, NULL};
+    .placeholder = "LEVEL",
+    .accepts = "debug, info, warning or error",
+    .size = sizeof(enum log_level),
+    .parse = parse_level,
+    .format = format_level,
+};
 
-static bool parse_in_range(bool (*read)(struct slice, int64_t *), const struct setting *setting,
-                           struct slice text, int64_t *value)
+static bool parse_in_range(bool (*read)(struct slice, int64_t *), const struct given *given, int64_t *value)
 {
     int64_t least, most;
-    return read(slice_of(setting->least), &least) && read(slice_of(setting->most), &most) &&
-           read(text, value) && *value >= least && *value <= most;
+    return read(slice_of(given->setting->least), &least) && read(slice_of(given->setting->most), &most) &&
+           read(given->words.at[0], value) && *value >= least && *value <= most;
 }
 
-static bool parse_number(const struct setting *setting, struct args words, void *value, struct buffer *error)
+static bool parse_number(const struct given *given, void *value)
 {
-    return parse_in_range(slice_to_integer, setting, words.at[0], value);
+    return parse_in_range(slice_to_integer, given, value);
 }
 
 static void format_number(const void *value, struct buffer *out)
@@ -67,13 +73,17 @@ static void format_number(const void *value, struct buffer *out)
     buffer_printf(out, "%" PRId64, *(const int64_t *)value);
 }
 
-const struct kind kind_number = {"N",           "an integer", sizeof(int64_t), false, parse_number,
-                                 format_number, NULL};
+const struct kind kind_number = {
+    .placeholder = "N",
+    .accepts = "an integer",
+    .size = sizeof(int64_t),
+    .parse = parse_number,
+    .format = format_number,
+};
 
-static bool parse_duration(const struct setting *setting, struct args words, void *value,
-                           struct buffer *error)
+static bool parse_duration(const struct given *given, void *value)
 {
-    return parse_in_range(units_parse_duration, setting, words.at[0], value);
+    return parse_in_range(units_parse_duration, given, value);
 }
 
 static void format_duration(const void *value, struct buffer *out)
@@ -89,9 +99,9 @@ const struct kind kind_duration = {
     .format = format_duration,
 };
 
-static bool parse_size(const struct setting *setting, struct args words, void *value, struct buffer *error)
+static bool parse_size(const struct given *given, void *value)
 {
-    return parse_in_range(units_parse_size, setting, words.at[0], value);
+    return parse_in_range(units_parse_size, given, value);
 }
 
 static void format_size(const void *value, struct buffer *out)
@@ -100,14 +110,18 @@ static void format_size(const void *value, struct buffer *out)
 }
 
 const struct kind kind_size = {
-    "SIZE", "a size (bytes, or a number with kb, mb or gb)", sizeof(int64_t), false, parse_size, format_size,
-    NULL};
+    .placeholder = "SIZE",
+    .accepts = "a size (bytes, or a number with kb, mb or gb)",
+    .size = sizeof(int64_t),
+    .parse = parse_size,
+    .format = format_size,
+};
 
-static bool parse_text(const struct setting *setting, struct args words, void *value, struct buffer *error)
+static bool parse_text(const struct given *given, void *value)
 {
-    struct slice text = words.at[0];
+    struct slice text = given->words.at[0];
     *(char **)value = text.size ? alloc_copy(text.data, text.size) : NULL;
-    return complain(slice_contains(text, SLICE("\0")) ? "it holds a NUL" : NULL, error);
+    return complain(slice_contains(text, SLICE("\0")) ? "it holds a NUL" : NULL, given->problem);
 }
 
 static void format_text(const void *value, struct buffer *out)
@@ -126,16 +140,36 @@ static void free_text(void *value)
     free(*(char **)value);
 }
 
-const struct kind kind_name = {"NAME", "a name", sizeof(char *), false, parse_text, format_text, free_text};
-const struct kind kind_file = {"FILE", "a path", sizeof(char *), false, parse_text, format_text, free_text};
-const struct kind kind_secret = {"PASSWORD", "a password",  sizeof(char *), false,
-                                 parse_text, format_secret, free_text};
+const struct kind kind_name = {
+    .placeholder = "NAME",
+    .accepts = "a name",
+    .size = sizeof(char *),
+    .parse = parse_text,
+    .format = format_text,
+    .free = free_text,
+};
+const struct kind kind_file = {
+    .placeholder = "FILE",
+    .accepts = "a path",
+    .size = sizeof(char *),
+    .parse = parse_text,
+    .format = format_text,
+    .free = free_text,
+};
+const struct kind kind_secret = {
+    .placeholder = "PASSWORD",
+    .accepts = "a password",
+    .size = sizeof(char *),
+    .parse = parse_text,
+    .format = format_secret,
+    .free = free_text,
+};
 
-static bool parse_key(const struct setting *setting, struct args words, void *value, struct buffer *error)
+static bool parse_key(const struct given *given, void *value)
 {
-    struct slice key = words.at[0];
+    struct slice key = given->words.at[0];
     if (key.size == 0)
-        return complain(setting->initial ? "it cannot be empty" : NULL, error);
+        return complain(given->setting->initial ? "it cannot be empty" : NULL, given->problem);
     *(struct slice *)value = (struct slice){alloc_copy(key.data, key.size), key.size};
     return !own_key_is(key);
 }
@@ -151,17 +185,21 @@ static void free_key(void *value)
 }
 
 const struct kind kind_key = {
-    "KEY",   "a key that does not start with " OWN_PREFIX, sizeof(struct slice), false, parse_key, format_key,
-    free_key};
+    .placeholder = "KEY",
+    .accepts = "a key that does not start with " OWN_PREFIX,
+    .size = sizeof(struct slice),
+    .parse = parse_key,
+    .format = format_key,
+    .free = free_key,
+};
 
-static bool parse_addresses(const struct setting *setting, struct args words, void *value,
-                            struct buffer *error)
+static bool parse_addresses(const struct given *given, void *value)
 {
-    for (size_t i = 0; i < words.count; i++) {
+    for (size_t i = 0; i < given->words.count; i++) {
         struct address address;
-        if (words.at[i].size == 0 || slice_is(words.at[i], "none"))
+        if (given->words.at[i].size == 0 || slice_is(given->words.at[i], "none"))
             continue;
-        if (!complain(address_parse(words.at[i], &address), error))
+        if (!complain(address_parse(given->words.at[i], &address), given->problem))
             return false;
         address_list_add(value, &address);
     }
@@ -180,17 +218,27 @@ static void free_addresses(void *value)
 
 #define ADDRESS_FORMS "host:port, [::1]:port, unix:PATH or none"
 
-const struct kind kind_address = {"ADDR",        ADDRESS_FORMS,   sizeof(struct address_list),
-                                  false,         parse_addresses, format_addresses,
-                                  free_addresses};
-const struct kind kind_addresses = {"ADDR",        ADDRESS_FORMS,   sizeof(struct address_list),
-                                    true,          parse_addresses, format_addresses,
-                                    free_addresses};
+const struct kind kind_address = {
+    .placeholder = "ADDR",
+    .accepts = ADDRESS_FORMS,
+    .size = sizeof(struct address_list),
+    .parse = parse_addresses,
+    .format = format_addresses,
+    .free = free_addresses,
+};
+const struct kind kind_addresses = {
+    .placeholder = "ADDR",
+    .accepts = ADDRESS_FORMS,
+    .size = sizeof(struct address_list),
+    .repeats = true,
+    .parse = parse_addresses,
+    .format = format_addresses,
+    .free = free_addresses,
+};
 
-static bool parse_upstream(const struct setting *setting, struct args words, void *value,
-                           struct buffer *error)
+static bool parse_upstream(const struct given *given, void *value)
 {
-    return complain(upstream_url_parse(words.at[0], value), error);
+    return complain(upstream_url_parse(given->words.at[0], value), given->problem);
 }
 
 static void format_upstream(const void *value, struct buffer *out)
@@ -213,9 +261,9 @@ const struct kind kind_upstream = {
     .free = free_upstream,
 };
 
-static bool parse_rules(const struct setting *setting, struct args words, void *value, struct buffer *error)
+static bool parse_rules(const struct given *given, void *value)
 {
-    return rules_parse(value, words, error);
+    return rules_parse(value, given->words, given->problem);
 }
 
 static void format_rules(const void *value, struct buffer *out)

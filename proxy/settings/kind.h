@@ -3,14 +3,21 @@
 
 #include "settings/table.h"
 
+/* The words that were given for a setting. */
+struct given {
+    const struct setting *setting;
+    struct args words;
+    struct buffer *problem; /* where a parser may say what is wrong with them */
+};
+
 struct kind {
     const char *placeholder; /* for --help */
     const char *accepts;     /* for errors */
     size_t size;             /* of a value, which is valid and unset when zeroed */
     bool repeats;            /* it takes any number of words, and each use adds to the value; else one word */
 
-    /* May say in `error` what is wrong. The value must be freed either way. */
-    bool (*parse)(const struct setting *setting, struct args words, void *value, struct buffer *error);
+    /* The value must be freed even if this fails. */
+    bool (*parse)(const struct given *given, void *value);
     /* Secrets come out masked. */
     void (*format)(const void *value, struct buffer *out);
     void (*free)(void *value); /* NULL if it owns no memory */

@@ -16,7 +16,8 @@ class Watched:
         wait_until(lambda: self.get("/healthz"), ignoring=OSError)
 
     def get(self, path, method="GET"):
-        with contextlib.closing(http.client.HTTPConnection(LOOPBACK, self.port, timeout=PATIENCE)) as connection:
+        connection = http.client.HTTPConnection(LOOPBACK, self.port, timeout=PATIENCE)
+        with contextlib.closing(connection):
             connection.request(method, path)
             response = connection.getresponse()
             return response.status, response.read().decode()

@@ -1,6 +1,7 @@
 """/metrics, /healthz and the alert rules."""
 
 import re
+import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -11,6 +12,7 @@ from integration.admin.helpers import Watched
 from support import LOOPBACK, ROOT, free_port, wait_until
 
 ALERTS = ROOT / "conf/alerts.yml"
+PROMTOOL = shutil.which("promtool") or ROOT / "build/promtool/usr/bin/promtool"
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def watched(start_proxy, redis):
 
 
 def promtool(*arguments, text=None):
-    result = subprocess.run(["promtool", *arguments], input=text, capture_output=True, text=True)
+    result = subprocess.run([PROMTOOL, *arguments], input=text, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
 

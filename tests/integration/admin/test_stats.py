@@ -58,6 +58,6 @@ def test_clients_are_listed_with_the_reason_for_a_connection_of_their_own(proxy,
     watcher("CLIENT", "SETNAME", "watcher")
     watcher("WATCH", "key")
     lines = client("PROXY", "CLIENTS").decode().splitlines()
-    clients = {fields["name"]: fields for fields in (dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines)}
+    clients = {re.search(r" name=(\S*)", line)[1]: dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines}
     assert clients["sharer"]["private"] == "no"
     assert clients["watcher"]["private"] != "no" and clients["watcher"]["db"] == "3"

@@ -22,7 +22,8 @@ def make(tmp_path):
     """Runs make with a build folder that already holds the program, and with no sources to build it from."""
     (tmp_path / "build").mkdir()
     shutil.copy(LCNPROXY, tmp_path / "build/lcnproxy")
-    return lambda *words: output("env", "MAKEFLAGS=", "make", "-C", ROOT, f"BUILD={tmp_path}/build", "SOURCES=", *words)
+    command = ["env", "MAKEFLAGS=", "SANITIZE=", "make", "-C", ROOT, f"BUILD={tmp_path}/build", "SOURCES="]
+    return lambda *words: output(*command, *words)
 
 
 def files_under(folder):
@@ -36,7 +37,8 @@ def test_uninstall_removes_all_that_install_put_there(make, tmp_path):
     unit = (stage / "srv/lib/systemd/system/lcnproxy.service").read_text()
     assert "ExecStart=/srv/bin/lcnproxy /srv/etc/lcnproxy/lcnproxy.conf\n" in unit
     man_page = (stage / "srv/share/man/man1/lcnproxy.1").read_text().replace("\\-", "-")
-    assert re.findall(r"^\\fB(--[a-z-]+)", man_page, re.M) == re.findall(r"^  (--\S+)", run("--help").stdout, re.M)
+    flags = re.findall(r"^  (--\S+)", run("--help").stdout, re.M)
+    assert re.findall(r"^\\fB(--[a-z-]+)", man_page, re.M) == flags
     assert "@" not in unit.replace("@system-service", "").replace("@privileged", "") + man_page
     make("uninstall", f"DESTDIR={stage}", "PREFIX=/srv")
     assert files_under(stage) == set()

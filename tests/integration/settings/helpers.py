@@ -18,4 +18,5 @@ def refusal(*arguments):
 
 
 def in_force(proxy):
-    return {name: value.decode() for name, value in as_dict(proxy.call("PROXY", "CONFIG", "GET", "*")).items()}
+    values = as_dict(proxy.call("PROXY", "CONFIG", "GET", "*"))
+    return {name: value.decode() for name, value in values.items()}

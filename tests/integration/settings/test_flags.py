@@ -17,7 +17,8 @@ def test_flags_win_over_the_file(redis, start_proxy):
     file = "listen 127.0.0.1:1\nsweep-interval 5s\nmax-clients 7\n"
     proxy = start_proxy(redis, "--sweep-interval=250ms", file=file)
     values = in_force(proxy)
-    assert (values["listen"], values["sweep-interval"], values["max-clients"]) == (proxy.address, "250ms", "7")
+    assert values["listen"] == proxy.address
+    assert (values["sweep-interval"], values["max-clients"]) == ("250ms", "7")
 
 
 def test_sweep_flags_replace_the_rules_that_delete_and_keep_those_that_protect(redis, start_proxy):
@@ -52,7 +53,7 @@ def test_no_error_repeats_a_password(arguments):
     (":wrong@", ["--upstream-password", "p@ss/w%rd"]),
     ("", ["--upstream-password", "wrong", "--upstream-password-file", "../password"]),
 ])
-def test_each_way_to_give_a_password_signs_in_and_stays_hidden(userinfo, flags, start_redis, start_proxy, tmp_path):
+def test_a_password_signs_in_and_stays_hidden(userinfo, flags, start_redis, start_proxy, tmp_path):
     redis = start_redis(requirepass="p@ss/w%rd")
     (tmp_path / "password").write_bytes(b"p@ss/w%rd\r\n")
     proxy = start_proxy(f"redis://{userinfo}{redis.address}/0", *flags)

@@ -8,8 +8,8 @@ from support import ROOT
 
 def help_defaults():
     section = run("--help").stdout.partition("\nSettings:")[2].partition("\nValues:")[0]
-    entries = (re.match(r"(\S+).*?(?:Default: (\S+)\.\s|$)", entry + "\n", re.S) for entry in section.split("\n  --")[1:])
-    return {entry[1]: entry[2] for entry in entries}
+    entries = re.findall(r"^  --(\S+) .*\n.*(?:\n +Default: (\S+)\.(?!\S))?", section, re.M)
+    return {name: default or None for name, default in entries}
 
 
 def manual_rows():
@@ -29,7 +29,7 @@ def test_the_sample_shows_every_setting_with_its_default(tmp_path):
     assert {name: defaults[name] and value for name, value in lines} == defaults
 
     examples = tmp_path / "examples.conf"
-    examples.write_text("".join(f"{name} {value}\n" for name, value in lines if not re.search("file|tls", name)))
+    examples.write_text("\n".join(" ".join(line) for line in lines if not re.search("file|tls", line[0])))
     assert run(examples, "--check").returncode == 0
 
 
