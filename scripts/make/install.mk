@@ -7,6 +7,8 @@ DOCDIR ?= $(PREFIX)/share/doc/lcnproxy
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSCONFDIR ?= $(if $(filter /usr /usr/,$(PREFIX)),/etc,$(PREFIX)/etc)
 
+# These keep their folders, so that the links between them hold.
+MANUAL = $(wildcard *.md docs/*.md) conf/lcnproxy.conf conf/alerts.yml
 INSTALLED_SETTINGS = $(DESTDIR)$(SYSCONFDIR)/lcnproxy/lcnproxy.conf
 INSTALLED_MAN_PAGE = $(DESTDIR)$(MANDIR)/man1/lcnproxy.1
 INSTALLED_UNIT = $(DESTDIR)$(UNITDIR)/lcnproxy.service
@@ -22,17 +24,15 @@ install: $(BUILD)/lcnproxy
 	$< --help | awk -f scripts/man-page.awk - docs/lcnproxy.1.in | $(FILL_IN) > '$(INSTALLED_MAN_PAGE)'
 	$(FILL_IN) conf/lcnproxy.service.in > '$(INSTALLED_UNIT)'
 	chmod 644 '$(INSTALLED_MAN_PAGE)' '$(INSTALLED_UNIT)'
-	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)' $(wildcard README.md)
-	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)/docs' $(wildcard docs/*.md)
-	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)/conf' conf/lcnproxy.conf conf/alerts.yml
+	for file in $(MANUAL); do install -D -m 644 $$file '$(DESTDIR)$(DOCDIR)'/$$file || exit; done
 	test -e '$(INSTALLED_SETTINGS)' || install -D -m 644 conf/lcnproxy.conf '$(INSTALLED_SETTINGS)'
 
 uninstall:
 	if cmp -s '$(DESTDIR)$(DOCDIR)/conf/lcnproxy.conf' '$(INSTALLED_SETTINGS)'; then \
 		rm '$(INSTALLED_SETTINGS)' && rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(SYSCONFDIR)/lcnproxy'; fi
 	rm -f '$(DESTDIR)$(BINDIR)/lcnproxy' '$(INSTALLED_MAN_PAGE)' '$(INSTALLED_UNIT)'
-	rm -rf '$(DESTDIR)$(DOCDIR)/README.md' '$(DESTDIR)$(DOCDIR)/docs' '$(DESTDIR)$(DOCDIR)/conf'
-	test ! -d '$(DESTDIR)$(DOCDIR)' || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(DOCDIR)'
+	rm -f $(addprefix '$(DESTDIR)$(DOCDIR)'/,$(MANUAL))
+	test ! -d '$(DESTDIR)$(DOCDIR)' || find '$(DESTDIR)$(DOCDIR)' -type d -empty -delete
 
 deb:
 	@scripts/install-packages.sh $(BUILD_PACKAGES) dpkg-dev
