@@ -98,7 +98,8 @@ struct pool_link *forward_link_for(struct request *request)
     }
     if ((request->flags & HANDLING_PRIVATE) || client->pinned || !leases_are_optional())
         return lease_for(request);
-    return pool_shared_link(request->pool ? request->pool : client->pool, request->node);
+    return pool_shared_link(request->pool ? request->pool : client->pool, request->node,
+                            request->flags & HANDLING_SCRIPT ? SHARING_SCRIPTS : SHARING_COMMANDS);
 }
 
 void forward_expect(struct request *request, struct pool_link *link)

@@ -5,6 +5,7 @@
 #include "relay/client_list.h"
 #include "relay/forward.h"
 #include "relay/hide.h"
+#include "relay/lease.h"
 #include "relay/pushes.h"
 #include "relay/session.h"
 #include "relay/transaction.h"
@@ -70,8 +71,8 @@ static const struct handling table[] = {
     {"client|list", BORROWS, NULL, client_list_edit},
     {"client|kill", BORROWS, NULL, client_filter_edit_kill},
     {"client|unblock", BORROWS, client_filter_translate_id, NULL},
-    {"client|pause", .flags = BORROWS},
-    {"client|unpause", .flags = BORROWS},
+    {"client|pause", BORROWS, NULL, lease_edit_pause},
+    {"client|unpause", BORROWS, NULL, lease_edit_pause},
 
     {"multi", BEGINS, NULL, transaction_edit_multi},
     {"watch", BEGINS, NULL, transaction_edit_watch},
@@ -86,6 +87,13 @@ static const struct handling table[] = {
     {"punsubscribe", .flags = SUBSCRIBES},
     {"sunsubscribe", .flags = SUBSCRIBES},
     {"monitor", KEEPS, pushes_start_monitor, pushes_edit_monitor},
+
+    {"eval", .flags = HANDLING_SCRIPT},
+    {"evalsha", .flags = HANDLING_SCRIPT},
+    {"eval_ro", .flags = HANDLING_SCRIPT},
+    {"evalsha_ro", .flags = HANDLING_SCRIPT},
+    {"fcall", .flags = HANDLING_SCRIPT},
+    {"fcall_ro", .flags = HANDLING_SCRIPT},
 
     {"xread", .flags = BLOCKS | HANDLING_IF_BLOCK},
     {"xreadgroup", .flags = BLOCKS | HANDLING_IF_BLOCK},

@@ -7,6 +7,8 @@
 
 #include <utlist.h>
 
+static int64_t writes_paused_until_us;
+
 struct pool_link *lease_find(const struct client *client, const struct node *node)
 {
     struct pool_link *lease = client->leases;
@@ -56,7 +58,19 @@ struct pool_link *lease_for(struct request *request)
 
 bool leases_are_optional(void)
 {
-    return settings->share_connections && !facts.limits_normal_output;
+    return settings->share_connections && !facts.limits_normal_output &&
+           loop_now_us() >= writes_paused_until_us;
+}
+
+void lease_edit_pause(struct request *request, struct slice reply)
+{
+    struct args args = request->args;
+    int64_t duration_ms = 0;
+    if (!frame_is_error(reply) && (args.count == 2 || (args.count == 4 && slice_is(args.at[3], "write") &&
+                                                       slice_to_integer(args.at[2], &duration_ms))))
+        writes_paused_until_us =
+            loop_now_us() + (duration_ms < INT32_MAX ? duration_ms : INT32_MAX) * MILLISECOND_US;
+    request_answer(request, reply);
 }
 
 bool lease_is_listening(const struct pool_link *lease)

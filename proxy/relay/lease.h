@@ -22,4 +22,7 @@ void leases_keep_only(struct client *client, const struct node *node);
 /* Shows Redis that the client has left, if it is blocked, so that nothing is popped for it. */
 void leases_stop_blocking(struct client *client);
 
+/* For CLIENT PAUSE and UNPAUSE. While writes are paused nobody shares, or reads would wait behind them. */
+void lease_edit_pause(struct request *request, struct slice reply);
+
 void lease_lost(struct pool_link *lease, const struct link_failure *failure);

@@ -89,19 +89,19 @@ static bool should_be_bypassed(const struct pool *pool, const struct link *link)
     return stalled < MOST_STALLED;
 }
 
-struct pool_link *pool_shared_link(struct pool *pool, struct node *node)
+struct pool_link *pool_shared_link(struct pool *pool, struct node *node, enum sharing_kind kind)
 {
-    struct pool_link *link = find_link(pool->shared, node);
+    struct pool_link *link = find_link(pool->shared[kind], node);
     if (link && !should_be_bypassed(pool, link->link))
         return link;
     if (link)
         pool_retire(pool, link);
-    return open_link(pool, node, &pool->shared);
+    return open_link(pool, node, &pool->shared[kind]);
 }
 
 void pool_retire(struct pool *pool, struct pool_link *link)
 {
-    if (link->list == &pool->shared)
+    if (link->list == &pool->shared[SHARING_COMMANDS] || link->list == &pool->shared[SHARING_SCRIPTS])
         move_to(link, &pool->retired);
 }
 
@@ -235,8 +235,12 @@ static void close_idle(struct pool_link *list, int64_t idle_us)
             link_close(link->link, "it is not needed");
 }
 
-static void destroy(struct pool *pool)
+static void wind_down(struct pool *pool)
 {
+    for (int kind = 0; kind < SHARING_KINDS && loop_now_us() - pool->released_us >= UNUSED_FOR_US; kind++)
+        close_idle(pool->shared[kind], 0);
+    if (pool->shared[SHARING_COMMANDS] || pool->shared[SHARING_SCRIPTS] || pool->retired || pool->spares)
+        return;
     HASH_DEL(pools, pool);
     free((char *)pool->credentials.user.data);
     free((char *)pool->credentials.password.data);
@@ -252,10 +256,8 @@ static void upkeep(void *context)
             probe(pool);
         close_idle(pool->retired, 0);
         close_idle(pool->spares, UNUSED_FOR_US);
-        if (pool->references == 0 && loop_now_us() - pool->released_us >= UNUSED_FOR_US)
-            close_idle(pool->shared, 0);
-        if (pool->references == 0 && !pool->shared && !pool->retired && !pool->spares)
-            destroy(pool);
+        if (pool->references == 0)
+            wind_down(pool);
     }
     loop_after(UPKEEP_US, upkeep, context);
 }

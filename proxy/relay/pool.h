@@ -1,5 +1,5 @@
 /* pool.h: the connections to Redis for clients whose credentials, database and protocol agree.
- * For each node a pool has one link that its clients share, and spare links that it lends to one at a time.
+ * For each node a pool has links that its clients share, and spare links that it lends to one at a time.
  */
 #pragma once
 
@@ -12,6 +12,13 @@ struct credentials {
     struct slice user, password;
 };
 
+/* Scripts have a link apart: behind one that runs long, other commands could not even be told BUSY. */
+enum sharing_kind {
+    SHARING_COMMANDS,
+    SHARING_SCRIPTS,
+    SHARING_KINDS,
+};
+
 struct pool {
     struct credentials credentials;
     int db;
@@ -19,8 +26,8 @@ struct pool {
     bool trusted;   /* its user is the proxy's own */
     bool may_stamp; /* its user may run the stamp script, so stamps can ride on its links */
 
-    struct pool_link *shared;  /* at most one for each node */
-    struct pool_link *retired; /* once shared; they close when their last reply is in */
+    struct pool_link *shared[SHARING_KINDS]; /* each with at most one for each node */
+    struct pool_link *retired;               /* once shared; they close when their last reply is in */
     struct pool_link *spares;
     int references;
     int probes_open, probes_refused;
@@ -60,7 +67,7 @@ struct slice pool_user(const struct pool *pool);
 /* Asks Redis again whether stamps may ride; until it answers, they do not. */
 void pool_doubt_rights(struct pool *pool);
 
-struct pool_link *pool_shared_link(struct pool *pool, struct node *node);
+struct pool_link *pool_shared_link(struct pool *pool, struct node *node, enum sharing_kind kind);
 /* Has later clients share a new link in place of this one. */
 void pool_retire(struct pool *pool, struct pool_link *link);
 

@@ -19,8 +19,9 @@ struct survey {
 /* If Redis refuses the MULTI, the commands run one by one, so each must be fit for a shared link. */
 static bool take_plain_command(struct survey *survey, struct command *command, struct args args)
 {
-    if (handling_of(command, args) != &plain_handling || !command_accepts(command, args.count) ||
-        verb_match_interception(command, args).verb)
+    const struct handling *handling = handling_of(command, args);
+    if ((handling->flags & ~(unsigned)HANDLING_SCRIPT) || handling->edit ||
+        !command_accepts(command, args.count) || verb_match_interception(command, args).verb)
         return false;
     if (!(command->flags & COMMAND_WRITES))
         return true;
