@@ -8,6 +8,8 @@
 #include "upstream/facts.h"
 #include "upstream/topology.h"
 
+#include <fcntl.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -38,6 +40,17 @@ static int64_t seconds_since(int64_t then_us)
     return (clock_now_us() - (then_us > started_us ? then_us : started_us)) / SECOND_US;
 }
 
+static long resident_memory(void)
+{
+    char sizes[128] = "";
+    int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    const char *second = read(fd, sizes, sizeof sizes - 1) > 0 ? strchr(sizes, ' ') : NULL;
+    close(fd);
+    return second ? strtol(second, NULL, 10) * sysconf(_SC_PAGESIZE) : 0;
+}
+
 static void list_server(const struct report *report)
 {
     struct rusage usage = {0};
@@ -46,7 +59,7 @@ static void list_server(const struct report *report)
     GAUGE("process_id", getpid(), "The proxy's process.");
     GAUGE("uptime_in_seconds", seconds_since(started_us), "Time since the proxy started.");
     COUNTER("cpu_seconds", seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime), "Processor time used.");
-    GAUGE("peak_memory_bytes", usage.ru_maxrss * 1024, "The most resident memory so far.");
+    GAUGE("resident_memory_bytes", resident_memory(), "Memory in use.");
     GAUGE("buffer_memory_bytes", buffer_memory_in_use(), "Memory that counts against total-buffer-limit.");
 }
 
