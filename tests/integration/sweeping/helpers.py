@@ -55,11 +55,11 @@ def status(client):
 
 def wait_for_passes(proxy, count=2):
     """Of two passes that end from now on, the second also began from now on."""
-    target = proxy.stats()["passes_completed"] + count
-    wait_until(lambda: proxy.stats()["passes_completed"] >= target, f"{count} passes")
+    target = proxy.stats()["sweep_passes"] + count
+    wait_until(lambda: proxy.stats()["sweep_passes"] >= target, f"{count} passes")
 
 
 def settled(proxy):
     """A connection, once the pass that a proxy starts with is over."""
-    wait_until(lambda: proxy.stats()["passes_completed"] > 0, "the first pass")
+    wait_until(lambda: proxy.stats()["sweep_passes"] > 0, "the first pass")
     return proxy.connect()

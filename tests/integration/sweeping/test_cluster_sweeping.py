@@ -110,5 +110,5 @@ def test_a_slot_in_migration_can_be_read_but_is_not_swept(cluster, client, stamp
 def test_an_empty_cluster_stays_empty(start_proxy, cluster):
     proxy = start_proxy(cluster, sweep_interval="10ms")
     changes = [master.info()["rdb_changes_since_last_save"] for master in cluster.masters]
-    wait_until(lambda: proxy.stats()["passes_completed"] > 3)
+    wait_until(lambda: proxy.stats()["sweep_passes"] > 3)
     assert [master.info()["rdb_changes_since_last_save"] for master in cluster.masters] == changes

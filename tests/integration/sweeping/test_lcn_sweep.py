@@ -66,7 +66,7 @@ def test_a_pass_ends_if_the_counter_falls(redis, proxy, client, direct):
     proxy.wait_for_log("the counter fell")
 
 
-def test_keys_written_after_a_flush_survive_the_pass_that_began_before_it(redis, client, direct):
+def test_a_pass_spares_newer_keys_that_replace_its_database(redis, client, direct):
     plant(direct, "k", 1000)
     direct("SELECT", 1)
     plant(direct, "k", 2000, age=-60)

@@ -35,7 +35,7 @@ def test_every_database_is_swept_even_behind_one_that_fails(start_proxy, redis, 
     proxy = start_proxy(redis, sweep=("*", "OLDER-THAN", "1h"))
     proxy.wait_for_log("failed: WRONGTYPE")
     assert [keys_of(database) for database in databases] == [set()] * 3
-    assert proxy.stats()["passes_failed"] == 1
+    assert proxy.stats()["sweep_passes_failed"] == 1
 
 
 def test_an_empty_database_stays_empty(start_proxy, redis):
@@ -65,7 +65,7 @@ def test_sweeping_resumes_after_its_connections_are_cut(start_proxy, redis, dire
     wait_until(lambda: direct("DBSIZE") < 10000)
     direct("CLIENT", "KILL", "TYPE", "normal")
     wait_until(lambda: direct("DBSIZE") == 1)
-    assert proxy.stats()["passes_failed"] == 0
+    assert proxy.stats()["sweep_passes_failed"] == 0
 
 
 def test_sweeping_goes_on_with_memory_full(start_proxy, redis, direct):
