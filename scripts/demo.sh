@@ -20,7 +20,7 @@ chapter() {
 }
 
 start_redis "$folder" --port 0 --save ''
-start_server "$LCNPROXY" --listen "unix:$folder/proxy.sock" --upstream "unix:$folder/redis.sock" --log-level warning
+start_server "$LCNPROXY" --listen "unix:$folder/proxy.sock" --upstream "unix:$folder/redis.sock" --loglevel warning
 await "the proxy" call PING
 
 chapter "Every write stamps its key with the next last change number (LCN)"

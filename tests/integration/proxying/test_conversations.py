@@ -15,7 +15,6 @@ STEPWISE = {
         CLIENT MAINT_NOTIFICATIONS ON moving-endpoint-type internal-ip; PING""",
     "select": """SET k 0; SELECT 1; SET k 1; SELECT 16; GET k; SELECT -1; SELECT x; SELECT 01; SELECT; SELECT 1 2;
         SELECT 99999999999; GET k; SELECT 0; GET k""",
-    "needless sign-in": "AUTH pw; PING; AUTH default pw; AUTH nobody pw; AUTH; AUTH a b c; ACL WHOAMI",
     "reset": """HELLO 3; SELECT 2; SET k v; CLIENT SETNAME ann; WATCH k; MULTI; RESET; GET k; CLIENT GETNAME; EXEC;
         RESET x; RESET; PING""",
     "transaction": "SADD s 1; MULTI; SET k v; SMEMBERS s; EXEC; MULTI; EXEC; EXEC; DISCARD; MULTI x; GET k",
@@ -40,6 +39,8 @@ STEPWISE = {
         INFO keyspace; SCAN x; SCAN 0 COUNT 0; KEYS; DBSIZE x; MULTI; DBSIZE; KEYS *; SCAN 0; RANDOMKEY; INFO keyspace;
         DEL k; DBSIZE; RANDOMKEY; INFO keyspace; EXEC; HELLO 3; RANDOMKEY; INFO keyspace; KEYS *; SCAN 0""",
 }
+# Redis 8.8 itself loses the reply to a failed AUTH in a pipeline.
+NEEDLESS_SIGN_IN = "AUTH pw; PING; AUTH default pw; AUTH nobody pw; AUTH; AUTH a b c; ACL WHOAMI"
 PIPELINED = {
     "reply off": "CLIENT REPLY OFF; SET k 1; INCR k; NOSUCH; SELECT 1; SET k 5; DBSIZE; CLIENT REPLY ON; GET k",
     "reply skip": """CLIENT REPLY SKIP; SET k 1; INCR k; CLIENT REPLY SKIP; CLIENT REPLY SKIP; INCR k; INCR k;
@@ -69,7 +70,7 @@ def test_in_one_write(twins, name):
 
 
 def test_a_command_at_a_time(twins):
-    for text in STEPWISE.values():
+    for text in [*STEPWISE.values(), NEEDLESS_SIGN_IN]:
         twin = twins.connect()
         twin("FLUSHALL")
         assert len(twin.run(text)) == len(commands(text))

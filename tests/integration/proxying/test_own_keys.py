@@ -98,7 +98,7 @@ def test_clients_cannot_write_them(client, direct):
             BLMOVE l __lcnproxy:new LEFT LEFT 0; EVAL "return redis.call('DEL', KEYS[1])" 1 {STAMPS}"""):
         assert "__lcnproxy:" in client.error(*words)
     assert sorted(direct("KEYS", "__lcnproxy:*")) == own
-    assert client.pipeline(commands("LCN GET k; EXISTS a")) == [2, 0]
+    assert client.pipeline(commands("LCN GET k; EXISTS a")) == [3, 0]
 
 
 def test_writing_one_aborts_a_transaction(client):

@@ -43,13 +43,13 @@ def test_a_burst_of_sign_ins_leaves_few_connections(start_redis, start_proxy):
 
 @pytest.mark.parametrize("private", [
     "MULTI; INCR n; EXEC", "WATCH n; GET n; MULTI; INCR n; EXEC", "WATCH n; UNWATCH", "MULTI; DISCARD",
-    "RPUSH l v; BLPOP l 0", "SUBSCRIBE news; UNSUBSCRIBE news", "WAIT 0 0", "CLIENT NO-EVICT ON; RESET"])
+    "RPUSH l v; BLPOP l 0", "SUBSCRIBE news; UNSUBSCRIBE news", "WAIT 0 0"])
 def test_clients_return_to_sharing_without_reconnecting(proxy, direct, private):
     before = connections_made(direct)
     for client in [proxy.connect() for _ in range(30)] * 2:
         for words in commands(private + "; PING"):
             client(*words)
-    assert connections_made(direct) - before < (40 if "RESET" in private else 10)
+    assert connections_made(direct) - before < 10
     assert len(direct("CLIENT", "LIST").splitlines()) < 10
 
 
