@@ -113,8 +113,9 @@ static size_t on_input(struct stream *stream, struct slice input)
 
 static void close_if_done(struct client *client)
 {
+    bool tunnels = client->leases && client->leases->link->tunnel;
     bool has_work = client->queue || stream_unsent(&client->stream) > 0;
-    if (!has_work && (client->closing || (client->input_ended && !client->waiting)))
+    if (!has_work && (client->closing || (client->input_ended && !client->waiting && !tunnels)))
         client_close(client, client->closing ? "its last reply has left" : "it has left");
 }
 
@@ -139,7 +140,7 @@ static void resume(struct chore *chore)
         stream_replay(&client->stream);
     buffer_free(&client->refusal);
     if (client->input_ended)
-        leases_stop_blocking(client);
+        leases_pass_on_end(client);
     close_if_done(client);
 }
 

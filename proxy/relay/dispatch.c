@@ -82,7 +82,7 @@ static bool start_command(struct client *client, const struct parsed *parsed, st
     request->writes = (command->flags & COMMAND_WRITES) && command_accepts(command, parsed->args.count);
     if (flags & HANDLING_PRIVATE)
         note_private(client, request);
-    if ((flags & ~(unsigned)HANDLING_SCRIPT) || handling->edit)
+    if ((flags & ~(unsigned)HANDLING_SLOW) || handling->edit)
         request_keep(request);
     if (topology_is_cluster() && cluster_start(request))
         return true;

@@ -99,7 +99,7 @@ struct pool_link *forward_link_for(struct request *request)
     if ((request->flags & HANDLING_PRIVATE) || client->pinned || !leases_are_optional())
         return lease_for(request);
     return pool_shared_link(request->pool ? request->pool : client->pool, request->node,
-                            request->flags & HANDLING_SCRIPT ? SHARING_SCRIPTS : SHARING_COMMANDS);
+                            request->flags & HANDLING_SLOW ? SHARING_SLOW : SHARING_PROMPT);
 }
 
 void forward_expect(struct request *request, struct pool_link *link)
@@ -117,13 +117,24 @@ void forward_expect(struct request *request, struct pool_link *link)
     link_expect(link->link, &request->exchange);
 }
 
+/* Replies can no longer be told apart, so a command whose reply the proxy must see is refused. */
+static void send_through_tunnel(struct request *request, struct link *link)
+{
+    link->tunnel = true;
+    if (request->edit) {
+        request->edit(request,
+                      SLICE("-ERR lcnproxy cannot serve this command after SYNC or SCRIPT DEBUG\r\n"));
+        return;
+    }
+    link_write(link, request->frame);
+    request_finish(request);
+}
+
 static void send_now(struct request *request, struct args keys)
 {
     struct pool_link *link = forward_link_for(request);
     if ((request->flags & HANDLING_TUNNELS) || link->link->tunnel) {
-        link->link->tunnel = true;
-        link_write(link->link, request->frame);
-        request_finish(request);
+        send_through_tunnel(request, link->link);
         return;
     }
     if (keys.count > 0)

@@ -37,11 +37,24 @@ static void look_at_server_again(struct request *request, struct slice reply)
     facts_refresh_then(finish, request);
 }
 
+static void answer_only_errors(struct request *request, struct slice reply)
+{
+    request->silent |= !frame_is_error(reply);
+    request_answer(request, reply);
+}
+
+/* Only from a replica do ACK and GETACK mean anything. Redis answers neither, so a bare REPLCONF stands in.
+ */
 static void start_replconf(struct request *request)
 {
-    if (request->args.count > 1 &&
-        (slice_is(request->args.at[1], "ack") || slice_is(request->args.at[1], "getack")))
-        request->flags |= HANDLING_TUNNELS;
+    const struct pool_link *lease = lease_find(request->client, request->node);
+    for (size_t i = 1; i + 1 < request->args.count && !(lease && lease->link->tunnel); i += 2) {
+        if (slice_is(request->args.at[i], "ack") || slice_is(request->args.at[i], "getack")) {
+            struct words words = WORDS("REPLCONF");
+            request_rewrite_as(request, &words);
+            request->edit = answer_only_errors;
+        }
+    }
     forward_request(request);
 }
 
@@ -88,12 +101,12 @@ static const struct handling table[] = {
     {"sunsubscribe", .flags = SUBSCRIBES},
     {"monitor", KEEPS, pushes_start_monitor, pushes_edit_monitor},
 
-    {"eval", .flags = HANDLING_SCRIPT},
-    {"evalsha", .flags = HANDLING_SCRIPT},
-    {"eval_ro", .flags = HANDLING_SCRIPT},
-    {"evalsha_ro", .flags = HANDLING_SCRIPT},
-    {"fcall", .flags = HANDLING_SCRIPT},
-    {"fcall_ro", .flags = HANDLING_SCRIPT},
+    {"eval", .flags = HANDLING_SLOW},
+    {"evalsha", .flags = HANDLING_SLOW},
+    {"eval_ro", .flags = HANDLING_SLOW},
+    {"evalsha_ro", .flags = HANDLING_SLOW},
+    {"fcall", .flags = HANDLING_SLOW},
+    {"fcall_ro", .flags = HANDLING_SLOW},
 
     {"xread", .flags = BLOCKS | HANDLING_IF_BLOCK},
     {"xreadgroup", .flags = BLOCKS | HANDLING_IF_BLOCK},
@@ -158,14 +171,19 @@ static const struct handling *find_row(struct slice name)
 
 const struct handling *handling_choose(struct command *command)
 {
-    static const struct handling blocking = {.flags = BLOCKS}, unlisted = {.flags = CHANGES};
+    static const struct handling blocking = {.flags = BLOCKS}, unlisted = {.flags = CHANGES},
+                                 slow = {.flags = HANDLING_SLOW};
     struct slice name = slice_of(command->name), container = name;
     const struct handling *handling = find_row(name);
     if (!handling && slice_split(&name, '|', &container))
         handling = find_row(container);
     if (!handling && (command->flags & COMMAND_BLOCKS))
         handling = &blocking;
-    if (!handling && (command->keys.count > 0 || (command->flags & COMMAND_MODULE)))
+    /* A module need not declare that a command blocks. One that touches no data likely
+     * does. */
+    if (!handling && (command->flags & COMMAND_MODULE))
+        handling = command->flags & (COMMAND_READS | COMMAND_WRITES) ? &slow : &blocking;
+    if (!handling && command->keys.count > 0)
         handling = &plain_handling;
     command->handling = handling ? handling : &unlisted;
     return command->handling;

@@ -18,7 +18,7 @@ enum handling_flag {
     HANDLING_ANY_ARITY = 1 << 10, /* Redis acts on it even if it has the wrong number of words */
     HANDLING_TUNNELS = 1 << 11,   /* after it, replies no longer match commands */
     HANDLING_IF_BLOCK = 1 << 12,  /* it blocks only with a BLOCK option */
-    HANDLING_SCRIPT = 1 << 13,
+    HANDLING_SLOW = 1 << 13,      /* it may take long, so it shares only with its like */
 };
 
 struct handling {

@@ -113,10 +113,12 @@ void leases_keep_only(struct client *client, const struct node *node)
     }
 }
 
-void leases_stop_blocking(struct client *client)
+void leases_pass_on_end(struct client *client)
 {
     for (struct pool_link *lease = client->leases; lease; lease = lease->next) {
-        if (lease->link->patient && lease->link->first && !lease->link->ending) {
+        bool awaits_end = lease->link->tunnel ? !client->queue && !client->waiting
+                                              : lease->link->patient && lease->link->first;
+        if (awaits_end && !lease->link->ending) {
             lease->spoilt = true;
             link_end_output(lease->link);
         }

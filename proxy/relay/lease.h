@@ -19,8 +19,9 @@ bool leases_are_needed(const struct client *client);
 void leases_end(struct client *client);
 /* Closes all that do not lead to this node, since they no longer match the client's session. */
 void leases_keep_only(struct client *client, const struct node *node);
-/* Shows Redis that the client has left, if it is blocked, so that nothing is popped for it. */
-void leases_stop_blocking(struct client *client);
+/* Shows Redis that the client sends no more where it must know: so that nothing is popped for a client that
+ * left while blocked, and so that a tunnel ends after its last reply. */
+void leases_pass_on_end(struct client *client);
 
 /* For CLIENT PAUSE and UNPAUSE. While writes are paused nobody shares, or reads would wait behind them. */
 void lease_edit_pause(struct request *request, struct slice reply);

@@ -101,7 +101,7 @@ struct pool_link *pool_shared_link(struct pool *pool, struct node *node, enum sh
 
 void pool_retire(struct pool *pool, struct pool_link *link)
 {
-    if (link->list == &pool->shared[SHARING_COMMANDS] || link->list == &pool->shared[SHARING_SCRIPTS])
+    if (link->list == &pool->shared[SHARING_PROMPT] || link->list == &pool->shared[SHARING_SLOW])
         move_to(link, &pool->retired);
 }
 
@@ -239,7 +239,7 @@ static void wind_down(struct pool *pool)
 {
     for (int kind = 0; kind < SHARING_KINDS && loop_now_us() - pool->released_us >= UNUSED_FOR_US; kind++)
         close_idle(pool->shared[kind], 0);
-    if (pool->shared[SHARING_COMMANDS] || pool->shared[SHARING_SCRIPTS] || pool->retired || pool->spares)
+    if (pool->shared[SHARING_PROMPT] || pool->shared[SHARING_SLOW] || pool->retired || pool->spares)
         return;
     HASH_DEL(pools, pool);
     free((char *)pool->credentials.user.data);

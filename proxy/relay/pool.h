@@ -12,10 +12,11 @@ struct credentials {
     struct slice user, password;
 };
 
-/* Scripts have a link apart: behind one that runs long, other commands could not even be told BUSY. */
+/* Scripts and modules' commands have a link apart, since behind one that runs long nothing else is answered,
+ * not even with BUSY. */
 enum sharing_kind {
-    SHARING_COMMANDS,
-    SHARING_SCRIPTS,
+    SHARING_PROMPT,
+    SHARING_SLOW,
     SHARING_KINDS,
 };
 

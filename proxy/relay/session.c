@@ -198,6 +198,11 @@ void session_edit_reset(struct request *request, struct slice reply)
 
 void session_start_quit(struct request *request)
 {
+    const struct pool_link *lease = request->client->leases;
+    if (lease && lease->link->tunnel) {
+        forward_request(request); /* only Redis knows whether replies are still to come */
+        return;
+    }
     client_hang_up(request->client);
     request_answer(request, SLICE("+OK\r\n"));
 }

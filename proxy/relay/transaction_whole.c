@@ -20,7 +20,7 @@ struct survey {
 static bool take_plain_command(struct survey *survey, struct command *command, struct args args)
 {
     const struct handling *handling = handling_of(command, args);
-    if ((handling->flags & ~(unsigned)HANDLING_SCRIPT) || handling->edit ||
+    if ((handling->flags & ~(unsigned)HANDLING_SLOW) || handling->edit ||
         !command_accepts(command, args.count) || verb_match_interception(command, args).verb)
         return false;
     if (!(command->flags & COMMAND_WRITES))

@@ -47,14 +47,21 @@ static struct command *find_or_add(struct command **table, struct slice word)
     return command;
 }
 
-static unsigned read_flags(struct slice name, const redisReply *flags)
+static unsigned read_flags(struct slice name, const redisReply *listed)
 {
+    static const struct {
+        const char *name;
+        unsigned flag;
+    } known[] = {{"write", COMMAND_WRITES},
+                 {"readonly", COMMAND_READS},
+                 {"blocking", COMMAND_BLOCKS},
+                 {"module", COMMAND_MODULE},
+                 {"no_auth", COMMAND_NO_AUTH}};
     bool is_script = slice_is(name, "eval") || slice_is(name, "evalsha") || slice_is(name, "fcall");
-    return (is_script ? COMMAND_WRITES | COMMAND_SCRIPT : 0) |
-           (value_lists(flags, "write") ? COMMAND_WRITES : 0) |
-           (value_lists(flags, "blocking") ? COMMAND_BLOCKS : 0) |
-           (value_lists(flags, "module") ? COMMAND_MODULE : 0) |
-           (value_lists(flags, "no_auth") ? COMMAND_NO_AUTH : 0);
+    unsigned flags = is_script ? COMMAND_WRITES | COMMAND_SCRIPT : 0;
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        flags |= value_lists(listed, known[i].name) ? known[i].flag : 0;
+    return flags;
 }
 
 static void learn(const redisReply *entry)

@@ -12,6 +12,7 @@ enum command_flag {
     COMMAND_BLOCKS = 1 << 2,
     COMMAND_MODULE = 1 << 3,
     COMMAND_NO_AUTH = 1 << 4,
+    COMMAND_READS = 1 << 5,
 };
 
 /* Commands are never freed, so their statistics and pointers to them outlive a reload of the table. */
