@@ -21,6 +21,12 @@ def app(sign_in):
     return sign_in("app", "~app:* +@all -@scripting -@admin")
 
 
+@pytest.fixture
+def scripting_app(sign_in):
+    """Inside MULTI the script runs as the client's user."""
+    return sign_in("scripting", "~app:* ~__lcnproxy:* +@all -@admin")
+
+
 def test_a_restricted_user_has_every_verb_for_its_own_queues(app):
     schedule(app, "a", "PX 0 QUEUE app:q RETRY 1h")
     assert ack(app, pop(app, "app:q")) == 1
@@ -62,7 +68,8 @@ def test_a_user_who_may_only_write_cannot_read_payloads(sign_in):
     assert listed(writer) == []
 
 
-def test_a_restricted_user_has_transactions(app):
+def test_a_restricted_user_has_transactions(scripting_app):
+    app = scripting_app
     replies = app.pipeline([("MULTI",), set_command("a", "EX 100 QUEUE app:q"), ("TIMEOUT", "CANCEL", "a"),
                             set_command("b", "EX 100 QUEUE app:q"), ("SET", "app:k", 1), ("EXEC",)])
     assert replies[-1] == [b"OK", 1, b"OK", b"OK"]
@@ -71,7 +78,8 @@ def test_a_restricted_user_has_transactions(app):
     assert listed(app) == ["b"]
 
 
-def test_a_task_that_moves_after_the_check_is_not_touched(app, client):
+def test_a_task_that_moves_after_the_check_is_not_touched(scripting_app, client):
+    app = scripting_app
     schedule(app, "a", "EX 100 QUEUE app:q")
     app.pipeline([("MULTI",), ("TIMEOUT", "CANCEL", "a"), set_command("b", "EX 1 QUEUE app:q")])
     schedule(client, "a", "EX 100 QUEUE secret")

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from integration.timeouts.helpers import (
-    OWN, let_pass, pop, queued, schedule, schedule_all, task, wait_for_length)
+    OWN, ack, let_pass, pop, queued, schedule, schedule_all, task, wait_for_length, wait_for_state)
 from support import LOOPBACK, wait_until
 
 
@@ -14,15 +14,15 @@ def proxy(start_proxy, cluster):
     return start_proxy(cluster)
 
 
-def partition_keys(cluster):
-    return [key for master in cluster.masters for key in master.call("KEYS", OWN + "pending*")]
+def own_keys(cluster, kind):
+    return [key for master in cluster.masters for key in master.call("KEYS", f"{OWN}{kind}*")]
 
 
 def id_away_from(client, cluster, node):
     """An id whose partition is on another master."""
     for task_id in range(100):
         schedule(client, task_id)
-        [key] = partition_keys(cluster)
+        [key] = own_keys(cluster, "pending")
         client("TIMEOUT", "CANCEL", task_id)
         if cluster.owner_of(key) is not node:
             return task_id
@@ -58,7 +58,7 @@ def migrating(cluster, key):
 
 def test_tasks_are_spread_even_if_their_ids_share_a_tag(client, cluster):
     schedule_all(client, [f"{{user}}:{n}" for n in range(600)], "EX 100")
-    assert len(partition_keys(cluster)) == 64
+    assert len(own_keys(cluster, "pending")) == 64
     assert all(master.call("KEYS", OWN + "pending*") for master in cluster.masters)
 
 
@@ -71,8 +71,7 @@ def test_a_queue_may_have_any_braces(client):
 def test_receipts_do_not_pile_up(client, cluster):
     for _ in range(30):
         let_pass(client, 0)
-    assert sum(master.call("ZCARD", key) for master in cluster.masters
-               for key in master.call("KEYS", OWN + "ledger*")) <= 4
+    assert sum(cluster.owner_of(key).call("ZCARD", key) for key in own_keys(cluster, "ledger")) <= 4
 
 
 def test_a_push_whose_proxy_died_before_recording_it_is_not_repeated(proxy, client, cluster):
@@ -80,7 +79,7 @@ def test_a_push_whose_proxy_died_before_recording_it_is_not_repeated(proxy, clie
     task_id = id_away_from(client, cluster, queue_node)
     with writes_paused(queue_node):
         schedule(client, task_id, "PX 0 QUEUE q")
-        queue_node.wait_for_blocked()
+        wait_until(lambda: task(client, task_id)["attempt"] == 1)
         assert client("TIMEOUT", "CANCEL", task_id) == 0, "it is too late, and the reply must say so"
         proxy.pause()
     wait_for_length(queue_node.connect(), "q", 1)
@@ -110,10 +109,13 @@ def test_a_late_push_is_refused_after_its_receipt_is_gone(client, cluster):
 def test_slots_move_under_tasks_and_queues(start_cluster, start_proxy):
     cluster = start_cluster()
     client = start_proxy(cluster).connect()
-    schedule(client, "moved", "PX 500 QUEUE q RETRY 1h")
-    with migrating(cluster, partition_keys(cluster)[0] if partition_keys(cluster) else "q"):
-        let_pass(client, 600)
-    assert pop(client)["id"] == "moved"
+    schedule(client, "moved", "PX 0 QUEUE q RETRY 10ms")
+    wait_for_state(client, "moved", "delivered")
+    [delivered] = own_keys(cluster, "delivered")
+    with migrating(cluster, delivered):
+        assert pop(client)["attempt"] == 1
+        let_pass(client, 100)
+    assert ack(client, pop(client)) == 1
 
     client("LPUSH", "q", "{}")
     with migrating(cluster, "q"):
