@@ -5,7 +5,7 @@ BUILD_PACKAGES := gcc libc6-dev pkgconf libevent-dev libhiredis-dev uthash-dev l
 RUN_PACKAGES := $(BUILD_PACKAGES) redis-server redis-tools
 # A Node.js that came from elsewhere brings its own npm, and conflicts with Debian's.
 TEST_PACKAGES = $(RUN_PACKAGES) libcmocka-dev python3-pytest python3-pytest-xdist python3-redis openssl \
-	ca-certificates iproute2 $(if $(shell command -v npm),,nodejs npm)
+	ca-certificates iproute2 dpkg-dev $(if $(shell command -v npm),,nodejs npm)
 LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy lua-check shellcheck flake8 mypy
 
 .PHONY: deps check-build-tools

@@ -13,7 +13,7 @@ def relay(source, sink):
     with contextlib.suppress(OSError):
         while data := source.recv(1 << 16):
             for major in b"789":
-                data = data.replace(b"redis_version:%c" % major, b"redis_version:6")
+                data = data.replace(b"_version:%c" % major, b"_version:6")
             sink.sendall(data)
         sink.shutdown(socket.SHUT_WR)
 
