@@ -13,17 +13,18 @@ ONE_SLOT = """
     setrange S I V; setbit S I 1; bitcount S; bitop or S S S; bitfield S incrby u8 I N; msetnx S V S V;
     lpush L V V; rpush L V; rpush L N N; lpushx L V; lpop L; rpop L I; lrange L 0 -1; llen L; lset L N V;
     linsert L before V V; lrem L N V; ltrim L I -1; lmove L L left right; lmpop 2 L L left count 2; lpos L V;
-    sort L alpha; sort L alpha store L; hset H V V; hset H V N V N; hsetnx H V V; hget H V; hgetall H; hdel H V;
-    hincrby H V N; hincrbyfloat H V F; hmget H V V; hkeys H; sadd E N N; srem E N; smembers E; smove E E N;
-    smismember E N N; scard E; sinterstore E E E; sunionstore E E E; sdiffstore E E E; sintercard 2 E E;
-    zadd Z F V; zadd Z gt ch N V N V; zincrby Z F V; zrem Z V; zscore Z V; zrange Z 0 -1 withscores;
-    zpopmin Z; zmpop 2 Z Z max; zunionstore Z 2 Z Z; zrangestore Z Z 0 I; zremrangebyscore Z N N; zrank Z V;
-    xadd X 1-* V V; xadd X maxlen 3 2-* V V; xrange X - +; xlen X; xdel X 1-1; xread streams X 0;
-    xgroup create X g 0 mkstream; xreadgroup group g c streams X >; xack X g 1-0 2-0; xpending X g;
-    pfadd P V V; pfcount P P; pfmerge P P; geoadd G N N V; geopos G V; geodist G V V; georadius G 0 0 900 km asc;
-    georadius G 0 0 900 km store Z; del K; exists K K; type K; rename K K; renamenx K K; copy K K replace;
-    expireat K T; expiretime K; persist K; expireat K 1; incr K; lpush K V; hgetall K;
-    eval WRITER 1 S V; eval_ro READER 1 S; eval TYPES 0; echo V; ping; ping V; get; mset S V S; nosuch V
+    sort L alpha; sort L alpha store L; hset H V V; hset H V N V N; hsetnx H V V; hget H V; hgetall H;
+    hdel H V; hincrby H V N; hincrbyfloat H V F; hmget H V V; hkeys H; sadd E N N; srem E N; smembers E;
+    smove E E N; smismember E N N; scard E; sinterstore E E E; sunionstore E E E; sdiffstore E E E;
+    sintercard 2 E E; zadd Z F V; zadd Z gt ch N V N V; zincrby Z F V; zrem Z V; zscore Z V;
+    zrange Z 0 -1 withscores; zpopmin Z; zmpop 2 Z Z max; zunionstore Z 2 Z Z; zrangestore Z Z 0 I;
+    zremrangebyscore Z N N; zrank Z V; xadd X 1-* V V; xadd X maxlen 3 2-* V V; xrange X - +; xlen X;
+    xdel X 1-1; xread streams X 0; xgroup create X g 0 mkstream; xreadgroup group g c streams X >;
+    xack X g 1-0 2-0; xpending X g; pfadd P V V; pfcount P P; pfmerge P P; geoadd G N N V; geopos G V;
+    geodist G V V; georadius G 0 0 900 km asc; georadius G 0 0 900 km store Z; del K; exists K K; type K;
+    rename K K; renamenx K K; copy K K replace; expireat K T; expiretime K; persist K; expireat K 1; incr K;
+    lpush K V; hgetall K; eval WRITER 1 S V; eval_ro READER 1 S; eval TYPES 0; echo V; ping; ping V; get;
+    mset S V S; nosuch V
 """
 ANY_SLOTS = "mset S V S V S V; mget S K S; del K K; unlink K K; exists K K K; touch K K; dbsize; keys S"
 # Each waits only if its keys are empty, and then briefly.
@@ -97,7 +98,8 @@ class StampChecker:
         keys = self.commands.keys
         for db, twin in self.twins.items():
             seen = twin.plain.pipeline([verb, key] for key in keys for verb in ("DUMP", "PEXPIRETIME"))
-            *numbers, current = twin.proxied.pipeline([*(["LCN", "GET", key] for key in keys), ["LCN", "CURRENT"]])
+            numbers = twin.proxied.pipeline(["LCN", "GET", key] for key in keys)
+            current = None if self.commands.cluster else twin.proxied("LCN", "CURRENT")
             for key, content, lcn in zip(keys, zip(seen[::2], seen[1::2]), numbers):
                 exists, floor = content[0] is not None, self.floors.get((db, key), 0)
                 assert (lcn is not None) == exists, f"{key} in database {db} after {batch}"

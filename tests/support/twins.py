@@ -47,9 +47,9 @@ class TwinConnection:
         """Runs the commands one at a time, and returns their values."""
         return [self(*words) for words in commands(text)]
 
-    def read_to_end(self):
+    def read_to_end(self, context=None):
         expected = self.plain.read_to_end()
-        assert_same_bytes(self.proxied.read_to_end(), expected, "before the connection closed")
+        assert_same_bytes(self.proxied.read_to_end(), expected, context)
         return expected
 
 
@@ -64,4 +64,4 @@ class Twins:
         """Sends the commands and QUIT in one write, and returns all that comes back."""
         twin = self.connect(**options)
         twin.send_bytes(b"".join(encode(*words) for words in commands(text + "; QUIT")))
-        return twin.read_to_end()
+        return twin.read_to_end(text)

@@ -8,7 +8,7 @@ import pytest
 
 from support import LCNPROXY, REDIS_SERVER, ROOT, Connection, free_port, wait_until
 
-ENVIRONMENT = {**os.environ, "LCNPROXY": LCNPROXY, "REDIS_SERVER": REDIS_SERVER, "UPSTREAM": "", "CLUSTER": "0"}
+ENVIRONMENT = dict(os.environ, LCNPROXY=LCNPROXY, REDIS_SERVER=REDIS_SERVER, UPSTREAM="", CLUSTER="0")
 
 
 def group_is_gone(group):
@@ -51,8 +51,8 @@ def test_a_given_upstream_is_used_and_left_running(run, redis):
 
 
 def test_a_port_in_use_is_named(redis):
-    result = subprocess.run(
-        ["scripts/run.sh"], cwd=ROOT, env={**ENVIRONMENT, "PORT": str(redis.port)}, capture_output=True, timeout=30)
+    environment = {**ENVIRONMENT, "PORT": str(redis.port)}
+    result = subprocess.run(["scripts/run.sh"], cwd=ROOT, env=environment, capture_output=True, timeout=30)
     assert result.returncode == 1 and b"Port %d is in use" % redis.port in result.stderr
 
 

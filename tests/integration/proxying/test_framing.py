@@ -30,7 +30,8 @@ def test_a_request_may_trickle_in(proxy, client):
 
 def test_keys_and_values_may_hold_any_byte(twins):
     twin = twins.connect()
-    for number, key in enumerate([b"", b"\0", b"a\0b", b"a\0c", b"\r\n", bytes(range(256)), b"k" * 100_000], 1):
+    keys = [b"", b"\0", b"a\0b", b"a\0c", b"\r\n", bytes(range(256)), b"k" * 100_000]
+    for number, key in enumerate(keys, 1):
         assert twin.pipeline([["SET", key, key], ["GET", key]]) == [b"OK", key]
         assert twin.proxied("LCN", "GET", key) == number
 

@@ -11,7 +11,7 @@ from support import commands
 @pytest.fixture(scope="module")
 def module(tmp_path_factory):
     library = tmp_path_factory.mktemp("module") / "example.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("module.c")], check=True)
+    subprocess.check_call(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("module.c")])
     return library
 
 

@@ -34,7 +34,8 @@ def test_a_database_with_only_the_proxys_keys_looks_empty(client, start_redis, p
 
 
 def test_users_keys_are_all_listed_and_counted(client):
-    keys = sorted([b"__lcnproxy", b"_lcnproxy:", b"a__lcnproxy:", b"__LCNPROXY:a", *(b"k%d" % n for n in range(50))])
+    keys = sorted([b"__lcnproxy", b"_lcnproxy:", b"a__lcnproxy:", b"__LCNPROXY:a"]
+                  + [b"k%d" % n for n in range(50)])
     client.pipeline(["HSET", key, "f", "v"] for key in keys)
     client.pipeline(commands("EXPIRE k0 1000; SELECT 3; SET k v; SELECT 0"))
     assert sorted(client("KEYS", "*")) == scan(client, "COUNT", 1) == scan(client, "TYPE", "hash") == keys
@@ -59,7 +60,8 @@ def test_they_are_hidden_from_a_user_who_may_not_read_them(redis, proxy, client)
 
 
 def test_counts_follow_a_flush_in_the_same_pipeline_or_transaction(client):
-    steps = "DBSIZE; FLUSHDB; DBSIZE; SET a 1; DBSIZE; SWAPDB 0 1; DBSIZE; SELECT 1; DBSIZE; FLUSHALL; SELECT 0"
+    steps = """DBSIZE; FLUSHDB; DBSIZE; SET a 1; DBSIZE; SWAPDB 0 1; DBSIZE; SELECT 1; DBSIZE; FLUSHALL;
+        SELECT 0"""
     for replies in (client.pipeline(commands(steps)), client.pipeline(commands(f"MULTI; {steps}; EXEC"))[-1]):
         assert [reply for reply in replies if reply != b"OK"] == [0, 0, 1, 0, 1]
 
@@ -92,8 +94,9 @@ def test_broadcast_invalidations_leave_them_out(proxy, client):
 def test_clients_cannot_write_them(client, direct):
     client.pipeline(commands("SET k v; RPUSH l 1; GEOADD g 0 0 m"))
     own = sorted(direct("KEYS", "__lcnproxy:*"))
-    for words in commands(f"""DEL {STAMPS}; UNLINK k {STAMPS}; HSET {STAMPS} k x; EXPIRE {STAMPS} 1; MOVE {STAMPS} 1;
-            RENAME {STAMPS} x; RENAME k {STAMPS}; COPY k {STAMPS} REPLACE; COPY k __lcnproxy:new DB 1;
+    for words in commands(f"""DEL {STAMPS}; UNLINK k {STAMPS}; HSET {STAMPS} k x; EXPIRE {STAMPS} 1;
+            MOVE {STAMPS} 1; RENAME {STAMPS} x; RENAME k {STAMPS}; COPY k {STAMPS} REPLACE;
+            COPY k __lcnproxy:new DB 1;
             MSET a 1 __lcnproxy:new 2; SORT l STORE {STAMPS}; GEORADIUS g 0 0 1 m STORE x STORE {STAMPS};
             BLMOVE l __lcnproxy:new LEFT LEFT 0; EVAL "return redis.call('DEL', KEYS[1])" 1 {STAMPS}"""):
         assert "__lcnproxy:" in client.error(*words)

@@ -5,9 +5,10 @@ import pytest
 from support import LOOPBACK, Push, commands, wait_until
 
 BLOCKED_AND_WAKER = """
-    BLPOP a b 0; RPUSH b v; BRPOP a 0; RPUSH a v; BLMOVE a d LEFT RIGHT 0; RPUSH a v; BRPOPLPUSH a d 0; RPUSH a v;
-    BLMPOP 0 2 a b LEFT; RPUSH b v; BZPOPMIN z 0; ZADD z 1.5 m; BZPOPMAX z 0; ZADD z 1 m; BZMPOP 0 1 z MIN;
-    ZADD z 1 m; XREADGROUP GROUP g c BLOCK 0 STREAMS x >; XADD x 1-1 f v; XREAD BLOCK 0 STREAMS x $; XADD x 2-1 f v
+    BLPOP a b 0; RPUSH b v; BRPOP a 0; RPUSH a v; BLMOVE a d LEFT RIGHT 0; RPUSH a v; BRPOPLPUSH a d 0;
+    RPUSH a v; BLMPOP 0 2 a b LEFT; RPUSH b v; BZPOPMIN z 0; ZADD z 1.5 m; BZPOPMAX z 0; ZADD z 1 m;
+    BZMPOP 0 1 z MIN; ZADD z 1 m; XREADGROUP GROUP g c BLOCK 0 STREAMS x >; XADD x 1-1 f v;
+    XREAD BLOCK 0 STREAMS x $; XADD x 2-1 f v
 """
 
 

@@ -26,7 +26,8 @@ def test_200_clients_use_fewer_than_20_connections(redis, proxy):
     for number, client in enumerate(clients):
         client.send_bytes((encode("INCRBY", number, number) + encode("ECHO", number)) * 5)
     for number, client in enumerate(clients):
-        assert [client.read() for _ in range(10)] == [x for n in range(1, 6) for x in (n * number, b"%d" % number)]
+        for turn in range(1, 6):
+            assert [client.read(), client.read()] == [turn * number, b"%d" % number]
     assert len(redis.clients()) < 20
     assert proxy.stats()["upstream_connections"] < 20
 
@@ -66,7 +67,9 @@ def test_sharing_can_be_turned_off(redis, start_proxy):
 def test_clients_keep_their_own_user_database_and_name(redis, proxy):
     for user in ("ann", "bob"):
         redis.call("ACL", "SETUSER", user, "on", ">pw", "~*", "+@all")
-    clients = {(user, db): proxy.connect(user=user, password="pw", db=db) for user in ("ann", "bob") for db in (0, 1)}
+    clients = {
+        (user, db): proxy.connect(user=user, password="pw", db=db)
+        for user in ("ann", "bob") for db in (0, 1)}
     for (user, db), client in clients.items():
         client.pipeline([["CLIENT", "SETNAME", f"{user}{db}"], ["SET", "db", db]])
     for (user, db), client in clients.items():
@@ -96,7 +99,7 @@ def test_a_client_that_leaves_bequeaths_no_state(proxy, client, state):
 
 
 def test_a_private_connection_is_taken_only_after_earlier_replies(client):
-    replies = client.pipeline(commands("DEBUG SLEEP 0.02; INCR n; MULTI; INCR n; EXEC; INCR n; SELECT 0;" * 5))
+    replies = client.pipeline(commands("DEBUG SLEEP 0.02; INCR n; MULTI; INCR n; EXEC; INCR n; PING;" * 5))
     assert [replies[1::7], replies[4::7], replies[5::7]] == [
         [1, 4, 7, 10, 13], [[2], [5], [8], [11], [14]], [3, 6, 9, 12, 15]]
 
@@ -104,15 +107,15 @@ def test_a_private_connection_is_taken_only_after_earlier_replies(client):
 def test_a_failed_sign_in_behind_other_commands_is_answered_and_changes_nothing(redis, proxy):
     redis.call("ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all")
     client = proxy.connect(user="app", password="pw")
-    replies = client.pipeline(commands("PING; AUTH app wrong; ACL WHOAMI; HELLO 3 AUTH app wrong; HGETALL none"))
+    replies = client.pipeline(commands("PING; AUTH app bad; ACL WHOAMI; HELLO 3 AUTH app bad; HGETALL none"))
     assert replies[1].startswith("WRONGPASS") and replies[3].startswith("WRONGPASS")
     assert replies[::2] == [b"PONG", b"app", []]
 
 
 @pytest.mark.parametrize("data", [
     b"QUIT\r\n", b"RESET\r\nQUIT\r\n", b"POST / HTTP/1.1\r\n", b"Host: localhost\r\n", b"*1\r\n$x\r\n",
-    b"*1\r\n$4\r\nPINGxxQUIT\r\n", b"*2\r\n$3\r\nGET\r\n$999999999999\r\n", b"SYNC\r\n", b"MONITOR\r\nQUIT\r\n",
-    encode("GET", "large") + b"QUIT\r\n"], ids=lambda data: repr(data[:24]))
+    b"*1\r\n$4\r\nPINGxxQUIT\r\n", b"*2\r\n$3\r\nGET\r\n$999999999999\r\n", b"SYNC\r\n",
+    b"MONITOR\r\nQUIT\r\n", encode("GET", "large") + b"QUIT\r\n"], ids=lambda data: repr(data[:24]))
 def test_no_client_can_close_the_connection_that_others_use(start_redis, start_proxy, data):
     redis = start_redis(client_output_buffer_limit="normal 1mb 0 0")
     redis.call("SETRANGE", "large", 8 << 20, "x")

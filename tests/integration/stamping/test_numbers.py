@@ -29,7 +29,7 @@ def test_the_keys_of_one_command_share_its_number(client):
 
 
 def test_a_write_that_changes_nothing_takes_a_number_and_a_read_does_not(client):
-    client.pipeline(commands("SET k v; SETNX k v; DEL none; GET k; TOUCH k; PFCOUNT none; PUBLISH k v; NOSUCH k"))
+    client.pipeline(commands("SET k v; SETNX k v; DEL none; GET k; TOUCH k; PFCOUNT p; PUBLISH k v; NOSUCH"))
     assert client.pipeline(commands("LCN GET k; LCN CURRENT")) == [2, 3]
 
 

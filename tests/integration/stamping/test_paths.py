@@ -38,7 +38,8 @@ def test_a_write_that_is_refused_to_a_subscriber_stamps_nothing(twins):
     assert twins.proxy.call("LCN", "CURRENT") == 0
 
 
-@pytest.mark.parametrize("rights", ["~app:* +@all", "~* +@all -@scripting", "%W~app:* +set +multi +exec +select"])
+@pytest.mark.parametrize("rights", [
+    "~app:* +@all", "~* +@all -@scripting", "%W~app:* +set +multi +exec +select"])
 def test_a_user_who_may_not_stamp_is_stamped(twins, redis, rights):
     twins.connect()("ACL", "SETUSER", "app", "on", ">pw", *rights.split())
     text = "SET app:a v; MULTI; SET app:b v; EXEC; SET app:c v; SELECT 1; SET app:d v"
