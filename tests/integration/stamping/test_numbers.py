@@ -81,7 +81,7 @@ def test_writes_behind_a_flush_keep_their_stamps(client, flush):
     client.pipeline(commands(text))
     assert numbers(client, "abc") == [None, 1, 2]
     # All of a transaction is stamped again after its flush, so the writes before that take numbers too.
-    client.pipeline(commands(f"MULTI; {text}; EXEC"))
+    client.pipeline(commands(f"FLUSHALL; MULTI; {text}; EXEC"))
     a, b, c = numbers(client, "abc")
     assert a is None and 0 < b < c
 
