@@ -67,6 +67,11 @@ static void handle_signals(void)
     event_add(evsignal_new(loop_base(), SIGHUP, on_reload_signal, NULL), NULL);
 }
 
+static void apply_settings(void)
+{
+    loop_allow_polling(settings->busy_poll);
+}
+
 /* The usual soft limit of 1024 is for programs that use select(). */
 static void allow_all_descriptors(void)
 {
@@ -90,6 +95,8 @@ int main(int argc, char **argv)
     log_info("lcnproxy " LCNPROXY_VERSION " is starting");
     allow_all_descriptors();
     loop_init();
+    apply_settings();
+    settings_on_change(apply_settings);
     handle_signals();
     topology_start();
     link_upkeep_start();

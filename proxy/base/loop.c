@@ -4,10 +4,18 @@
 
 #include <err.h>
 #include <event2/event.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/timerfd.h>
 #include <time.h>
 #include <unistd.h>
+
+enum {
+    BRIEF_US = 150,
+    CROWDED_OUT_US = 2500,
+    LONG_WAIT_COST = 3,
+    MOST_CREDIT = 16,
+};
 
 /* libevent's own precise timers cost a system call every turn; a timerfd costs one only when it is set. */
 struct timer {
@@ -27,6 +35,11 @@ static struct {
 } chores[PHASE_COUNT];
 static int64_t turn_time_us; /* 0 until this turn first asks */
 static bool stopping;
+static struct {
+    bool allowed;
+    int credit; /* positive while most waits are brief */
+    int64_t not_before_us;
+} polling;
 
 void loop_init(void)
 {
@@ -68,12 +81,53 @@ static void run_chores(void)
     }
 }
 
+static bool has_work(void)
+{
+    for (int phase = 0; phase < PHASE_COUNT; phase++)
+        if (chores[phase].first)
+            return true;
+    return turn_time_us != 0 || stopping;
+}
+
+/* Returns whether something came in time. Yielding lets Redis and clients on the same core go first. */
+static bool poll_briefly(int64_t start_us)
+{
+    for (int64_t now_us = start_us; now_us - start_us < BRIEF_US;) {
+        event_base_loop(base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+        if (has_work())
+            return true;
+        int64_t before_us = clock_now_us();
+        sched_yield();
+        now_us = clock_now_us();
+        /* Another program wants the whole core, and only a sleeper is woken ahead of it. */
+        if (now_us - before_us > CROWDED_OUT_US)
+            polling.not_before_us = now_us + SECOND_US;
+    }
+    return false;
+}
+
+/* Waking a sleeping core takes longer than a command does, so while waits are brief the loop stays awake. */
+static void run_events(void)
+{
+    int64_t start_us = clock_now_us();
+    bool polls = polling.allowed && polling.credit > 0 && start_us >= polling.not_before_us;
+    turn_time_us = 0;
+    if (!polls || !poll_briefly(start_us))
+        event_base_loop(base, EVLOOP_ONCE);
+    polling.credit += loop_now_us() - start_us <= BRIEF_US ? 1 : -LONG_WAIT_COST;
+    if (abs(polling.credit) > MOST_CREDIT)
+        polling.credit = polling.credit > 0 ? MOST_CREDIT : -MOST_CREDIT;
+}
+
 void loop_run(void)
 {
-    for (run_chores(); !stopping; run_chores()) {
-        turn_time_us = 0;
-        event_base_loop(base, EVLOOP_ONCE);
-    }
+    for (run_chores(); !stopping; run_chores())
+        run_events();
+}
+
+void loop_allow_polling(bool allowed)
+{
+    polling.allowed = allowed;
 }
 
 void loop_stop(void)

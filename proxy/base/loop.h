@@ -33,6 +33,8 @@ void loop_init(void);
 struct event_base *loop_base(void);
 void loop_run(void);
 void loop_stop(void);
+/* Lets the loop poll for a moment before it sleeps, whenever traffic is so dense that this pays. */
+void loop_allow_polling(bool allowed);
 
 /* Runs the chore once at the end of this turn, however often it is asked for. */
 void loop_defer(struct chore *chore, enum loop_phase phase);

@@ -13,6 +13,7 @@ enum {
     READ_SIZE = 256 * 1024,
     WRITE_AT_ONCE = 32 * 1024,      /* from this size on, a system call is cheaper than a copy */
     LARGEST_TRUSTED_HINT = 4 << 20, /* a peer that only announces a size gets no more memory than this */
+    HEAD_START = 4 * 1024, /* Redis can be at work on this much while the rest of a busy turn is read */
     LOW_WATER = 64 * 1024,
 };
 
@@ -134,6 +135,7 @@ static void on_writable(evutil_socket_t fd, short events, void *context)
 static void flush(struct chore *chore)
 {
     struct stream *stream = CONTAINER_OF(chore, struct stream, flush);
+    stream->send_at = stream->handlers->write_phase == PHASE_WRITE_UPSTREAM ? HEAD_START : WRITE_AT_ONCE;
     if (!stream->open || stream->clogged)
         return;
     if (!stream->tls) {
@@ -196,7 +198,8 @@ static void open_tls(struct stream *stream, SSL *ssl)
 
 void stream_open(struct stream *stream, int fd, SSL *ssl, const struct stream_handlers *handlers)
 {
-    *stream = (struct stream){.handlers = handlers, .fd = fd, .open = true, .flush.run = flush};
+    *stream = (struct stream){
+        .handlers = handlers, .fd = fd, .open = true, .send_at = WRITE_AT_ONCE, .flush.run = flush};
     if (ssl) {
         open_tls(stream, ssl);
         return;
@@ -249,8 +252,10 @@ void stream_write(struct stream *stream, struct slice bytes)
 {
     if (!stream->open)
         return;
-    if (bytes.size >= WRITE_AT_ONCE && !stream->clogged && !stream->tls)
+    if (buffer_size(&stream->out) + bytes.size >= stream->send_at && !stream->clogged && !stream->tls) {
         bytes = send_at_once(stream, bytes);
+        stream->send_at = stream->send_at < WRITE_AT_ONCE ? stream->send_at * 2 : WRITE_AT_ONCE;
+    }
     buffer_append(stream_output(stream), bytes);
 }
 

@@ -1,5 +1,6 @@
 /* stream.h: bytes to and from one socket, plain or TLS. What is written during a loop turn goes out at its
- * end in one system call. Handlers never run inside a call to this module, except stream_replay. */
+ * end in one system call, unless it is much. Handlers never run inside a call to this module, except
+ * stream_replay. */
 #pragma once
 
 #include "base/buffer.h"
@@ -31,6 +32,7 @@ struct stream {
     bool clogged;  /* the socket took less than it was given; `writable` is armed */
     struct buffer in, out;
     size_t expected; /* a hint from the owner: the input is useless until it is this long */
+    size_t send_at;  /* output of this size does not wait for the end of the turn */
     struct chore flush;
     struct bufferevent *tls; /* if set, it does the reading and writing */
     struct event readable, writable;

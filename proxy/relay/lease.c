@@ -79,6 +79,14 @@ bool lease_is_listening(const struct pool_link *lease)
     return to->channels > 0 || to->patterns > 0 || to->shard_channels > 0 || lease->monitoring;
 }
 
+bool lease_confines_to_pubsub(const struct client *client)
+{
+    for (const struct pool_link *lease = client->leases; lease; lease = lease->next)
+        if (lease_is_listening(lease) && !lease->monitoring)
+            return client->pool->protocol == 2;
+    return false;
+}
+
 static bool have_state(const struct client *client)
 {
     for (const struct pool_link *lease = client->leases; lease; lease = lease->next)

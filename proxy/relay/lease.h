@@ -14,6 +14,8 @@ struct pool_link *lease_for(struct request *request);
 bool leases_are_optional(void);
 /* Whether the link has subscriptions or is a monitor. */
 bool lease_is_listening(const struct pool_link *lease);
+/* Whether the client is a RESP2 subscriber, from which Redis takes hardly any command. */
+bool lease_confines_to_pubsub(const struct client *client);
 bool leases_are_needed(const struct client *client);
 
 void leases_end(struct client *client);

@@ -97,12 +97,6 @@ static bool has_right_arity(struct args args, struct verb_match match, bool is_h
     return !match.family || command_accepts(&(struct command){.arity = match.verb->arity}, args.count);
 }
 
-static bool is_confined_to_pubsub(const struct client *client)
-{
-    const struct pool_link *lease = client->leases;
-    return client->pool->protocol == 2 && lease && lease_is_listening(lease) && !lease->monitoring;
-}
-
 void verb_start(struct request *request, struct verb_match match)
 {
     struct args args = request->args;
@@ -119,7 +113,7 @@ void verb_start(struct request *request, struct verb_match match)
                      match.family->name);
     else if (client->transaction.open && (is_help || !(match.verb->flags & VERB_IN_MULTI)))
         request_fail(request, "ERR Command not allowed inside a transaction");
-    else if (is_confined_to_pubsub(client))
+    else if (lease_confines_to_pubsub(client))
         request_fail(request,
                      "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET "
                      "are allowed in this context",

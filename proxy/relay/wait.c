@@ -2,7 +2,7 @@
 
 #include "relay/forward.h"
 #include "relay/handling.h"
-#include "relay/pool.h"
+#include "relay/lease.h"
 #include "settings/settings.h"
 #include "upstream/own.h"
 
@@ -66,7 +66,7 @@ void wait_start(struct request *request)
 {
     const struct client *client = request->client;
     const char *password = settings->upstream.password;
-    if (!client->has_written || client->transaction.open)
+    if (!client->has_written || client->transaction.open || lease_confines_to_pubsub(client))
         forward_request(request);
     else if (client->pool->may_stamp)
         touch(request, send_wait);

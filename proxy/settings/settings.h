@@ -11,6 +11,7 @@ struct settings {
     struct address_list listen;
     struct address_list tls_listen;
     bool reuse_port;
+    bool busy_poll;
     struct address_list metrics; /* at most one */
     enum log_level log_level;
     int64_t shutdown_timeout_ms;

@@ -16,6 +16,8 @@ const struct setting setting_table[] = {
      .help = "Where clients connect with TLS. May repeat."},
     {"reuse-port", &kind_switch, AT(reuse_port), "no", CHANGE_RESTART,
      .help = "Lets several proxies listen on one port, to use more cores."},
+    {"busy-poll", &kind_switch, AT(busy_poll), "yes", CHANGE_LIVE,
+     .help = "Stays awake between commands that follow closely, for lower latency at more CPU."},
     {"metrics", &kind_address, AT(metrics), NULL, CHANGE_RESTART,
      .help = "Where to serve /metrics and /healthz over HTTP."},
     {"loglevel", &kind_log_level, AT(log_level), "info", CHANGE_LIVE,
