@@ -30,21 +30,21 @@ void position_leave_slot(struct position *position)
     position->finished = position->slot == NO_SLOT || ++position->slot == SLOT_COUNT;
 }
 
-static void add_limits(struct words *words, const struct limits *limits, int64_t count)
+static void add_terms(struct words *words, struct look_terms terms, int64_t cursor)
 {
-    words_add_integer(words, limits->above);
-    words_add_integer(words, limits->below);
-    words_add_integer(words, limits->written_by_ms);
-    words_add_integer(words, limits->unused_ms);
-    words_add_integer(words, count);
+    words_add_integer(words, terms.limits.above);
+    words_add_integer(words, terms.limits.below);
+    words_add_integer(words, terms.limits.written_by_ms);
+    words_add_integer(words, terms.limits.unused_ms);
+    words_add_integer(words, terms.count);
+    words_add_integer(words, terms.finds_all_gone);
+    words_add_integer(words, cursor);
 }
 
-struct own_call look_call(struct node *node, int db, const struct position *from, const struct limits *limits,
-                          int64_t count)
+struct own_call look_call(struct node *node, int db, const struct position *from, struct look_terms terms)
 {
     struct own_call call = {.script = &look_script, .db = db, .node = node, .slot = NO_SLOT, .aside = true};
-    add_limits(&call.words, limits, count);
-    words_add_integer(&call.words, from->cursor);
+    add_terms(&call.words, terms, from->cursor);
     struct position at = *from;
     do {
         words_add_text(&call.words, own_key(OWN_STAMPS, at.slot).text);
@@ -59,20 +59,32 @@ struct own_call look_call_unsettled(int db, int slot, const struct limits *limit
     struct own_call call = {
         .script = &look_script, .db = db, .slot = slot, .follow_ask = true, .aside = true};
     own_call_add_own_key(&call, OWN_STAMPS);
-    add_limits(&call.words, limits, INT32_MAX);
-    words_add_integer(&call.words, 0);
+    add_terms(&call.words, (struct look_terms){.limits = *limits, .count = INT32_MAX}, 0);
     words_add_text(&call.words, own_key(OWN_STAMPS, slot).text);
     idle_clock_vouch(&call);
     return call;
 }
 
-static void read_rows(const redisReply *rows, struct batch *batch)
+/* A key that turned out to be gone has the number -1. */
+static void read_found(const redisReply *rows, struct batch *found)
 {
     for (size_t i = 0; i < value_count(rows); i += 4) {
+        int64_t lcn = value_integer(value_at(rows, i + 2));
+        if (lcn < 0)
+            continue;
         struct row *row =
-            batch_add(batch, value_bytes(value_at(rows, i)), value_bytes(value_at(rows, i + 1)));
-        row->lcn = value_integer(value_at(rows, i + 2));
+            batch_add(found, value_bytes(value_at(rows, i)), value_bytes(value_at(rows, i + 1)));
+        row->lcn = lcn;
         row->written_ms = value_integer(value_at(rows, i + 3));
+    }
+}
+
+static void read_gone(const redisReply *rows, struct batch *gone)
+{
+    for (size_t i = 0; i < value_count(rows); i += 2) {
+        struct slice key = value_bytes(value_at(rows, i));
+        if (!own_key_is(key))
+            batch_add(gone, key, value_bytes(value_at(rows, i + 1)));
     }
 }
 
@@ -92,8 +104,8 @@ struct sighting look_read(const redisReply *reply, const struct position *from, 
     sighting.next.cursor = value_integer(value_at(reply, LOOK_CURSOR));
     sighting.next.width = (int)MIN(4 * hashes_done + 1, BATCH_STEP_SIZE / 2);
 
-    read_rows(value_at(reply, LOOK_FOUND), found);
+    read_found(value_at(reply, LOOK_FOUND), found);
     if (gone)
-        read_rows(value_at(reply, LOOK_GONE), gone);
+        read_gone(value_at(reply, LOOK_GONE), gone);
     return sighting;
 }

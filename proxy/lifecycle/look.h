@@ -21,9 +21,13 @@ struct sighting {
     int64_t counter; /* 0 in a Cluster */
 };
 
-/* Looks at about `count` stamps. */
-struct own_call look_call(struct node *node, int db, const struct position *from, const struct limits *limits,
-                          int64_t count);
+struct look_terms {
+    struct limits limits;
+    int64_t count;       /* about how many stamps to look at */
+    bool finds_all_gone; /* whether to ask after keys outside the limits too, which takes a third longer */
+};
+
+struct own_call look_call(struct node *node, int db, const struct position *from, struct look_terms terms);
 /* Looks at all stamps of an unsettled slot, wherever they are, without asking whether their keys exist. */
 struct own_call look_call_unsettled(int db, int slot, const struct limits *limits);
 

@@ -1,54 +1,57 @@
--- One step through the stamps; see look.h. ARGV: four limits, a count, a cursor in the first hash, hashes.
+-- One step through the stamps; see look.h. This is where a pass spends its time.
 -- KEYS: nothing, or the one hash if its slot is unsettled, so that its keys may be on another node.
+-- ARGV: the fields of struct look_terms, a cursor in the first hash, then the hashes.
 --#include "upstream/prelude.lua"
 --#include "lifecycle/idle_clock.lua"
 local above, below = tonumber(ARGV[1]), tonumber(ARGV[2])
 local written_by_ms, unused_ms = tonumber(ARGV[3]), tonumber(ARGV[4])
-local count, cursor = tonumber(ARGV[5]), ARGV[6]
-local FIRST_HASH, keys_are_here = 7, not KEYS[1]
+local count, finds_all_gone, cursor = tonumber(ARGV[5]), ARGV[6] == '1', ARGV[7]
+local FIRST_HASH, RUN, keys_are_here = 8, 50, not KEYS[1]
 local checked, damaged, found, gone = 0, 0, {}, {}
 
-local function add_row(rows, key, stamp, lcn, written_ms)
-    local n = #rows
-    rows[n + 1], rows[n + 2], rows[n + 3], rows[n + 4] = key, stamp, lcn, written_ms
-end
-
-local function judge(key, stamp)
-    local lcn, written_ms = unpack_stamp(stamp)
-    if not lcn then
-        damaged = damaged + 1
-    elseif lcn < below and lcn > above and written_ms <= written_by_ms
-        and (unused_ms == 0 or keys_are_here and idle_ms(key) >= unused_ms) then
-        add_row(found, key, stamp, lcn, written_ms)
-    end
-end
-
--- Most keys exist, so one EXISTS usually settles a whole run of them.
-local function judge_all(keys, stamps)
-    for first = 1, #keys, 50 do
-        local last = math.min(first + 49, #keys)
-        local all_exist = not keys_are_here or call('EXISTS', unpack(keys, first, last)) == last - first + 1
-        for i = first, last do
-            if all_exist or call('EXISTS', keys[i]) == 1 then
-                judge(keys[i], stamps[i])
-            elseif may_drop(stamps[i]) then
-                add_row(gone, keys[i], stamps[i], 0, 0)
+-- `places` says where in `fields` each key is, and `rows` where in `found`, if it is there. Most keys exist,
+-- so one EXISTS usually settles a whole run of them.
+local function weed_out_gone(fields, keys, places, rows)
+    for first = 1, #keys, RUN do
+        local last = math.min(first + RUN - 1, #keys)
+        local missing = last - first + 1 - call('EXISTS', unpack(keys, first, last))
+        for i = first, missing > 0 and last or 0 do
+            if missing == last - first + 1 or call('EXISTS', keys[i]) == 0 then
+                local stamp = fields[places[i] + 1]
+                if rows[i] then found[rows[i] + 3] = -1 end
+                if may_drop(stamp) then
+                    gone[#gone + 1] = keys[i]
+                    gone[#gone + 1] = stamp
+                end
             end
         end
     end
 end
 
 local function take_in(fields)
-    local keys, stamps, n = {}, {}, 0
-    local find = string.find
-    for i = 1, #fields, 2 do
-        if find(fields[i], OWN_PREFIX, 1, true) ~= 1 then
-            n = n + 1
-            keys[n], stamps[n] = fields[i], fields[i + 1]
+    local keys, places, rows, n, size = {}, {}, {}, 0, #found
+    for place = 1, #fields, 2 do
+        local key, stamp = fields[place], fields[place + 1]
+        local lcn, written_ms = unpack_stamp(stamp)
+        if (lcn and key ~= COUNTER) or string.find(key, OWN_PREFIX, 1, true) ~= 1 then
+            checked = checked + 1
+            if not lcn then damaged = damaged + 1 end
+            local within = lcn and lcn < below and lcn > above and written_ms <= written_by_ms
+                and (unused_ms == 0 or keys_are_here and idle_ms(key) >= unused_ms)
+            if within or finds_all_gone then
+                n = n + 1
+                keys[n], places[n], rows[n] = key, place, within and size
+            end
+            if within then
+                found[size + 1] = key
+                found[size + 2] = stamp
+                found[size + 3] = lcn
+                found[size + 4] = written_ms
+                size = size + 4
+            end
         end
     end
-    checked = checked + n
-    judge_all(keys, stamps)
+    if keys_are_here then weed_out_gone(fields, keys, places, rows) end
 end
 
 local done, unsettled = 0, 0

@@ -128,8 +128,9 @@ static void on_look(void *context, const redisReply *reply)
 
 static void look(struct scan *scan)
 {
-    struct own_call call = look_call(topology_node(scan->position.slot), scan->request->db, &scan->position,
-                                     &scan->limits, MIN(scan->left, BATCH_STEP_SIZE));
+    struct look_terms terms = {.limits = scan->limits, .count = MIN(scan->left, BATCH_STEP_SIZE)};
+    struct own_call call =
+        look_call(topology_node(scan->position.slot), scan->request->db, &scan->position, terms);
     own_send(&call, on_look, scan);
 }
 

@@ -136,11 +136,15 @@ static void reap(struct walk *walk)
     rules_apply(walk, &walk->keys);
     if (walk->pass->archive_failed)
         keep_unarchived(walk, &walk->keys);
+    bool archiving = settings->sweep_archive != NULL;
+    if (is_dry_run(walk) && !archiving && !walk->marks.may_have_queues) {
+        walk->pass->affected += (int64_t)walk->keys.count; /* count.lua could rule out none of them */
+        batch_free(&walk->keys);
+    }
     if (walk->keys.count == 0) {
         walk_advance(walk);
         return;
     }
-    bool archiving = settings->sweep_archive != NULL;
     struct script *script = is_dry_run(walk) ? &count_script : archiving ? &dump_script : &delete_script;
     struct own_call call = stale_call(walk, script, &walk->keys, archiving);
     walk_send(walk, &call, script == &dump_script ? on_dumped : on_deleted);
@@ -197,8 +201,9 @@ void sweep_step(struct walk *walk)
         walk_end(walk);
         return;
     }
-    struct limits limits = rules_widest_limits(walk);
-    struct own_call call = look_call(walk->node, walk->db, position, &limits, BATCH_STEP_SIZE);
+    struct look_terms terms = {rules_widest_limits(walk), BATCH_STEP_SIZE,
+                               .finds_all_gone = walk->pass->by_rules};
+    struct own_call call = look_call(walk->node, walk->db, position, terms);
     walk_send(walk, &call, on_look);
 }
 

@@ -84,7 +84,7 @@ def test_a_key_with_no_stamp_or_a_damaged_one_stays(proxy, client, direct):
 
 def test_a_young_stamp_outlives_its_key_but_is_not_counted_again(client, direct):
     client("SET", "k", 1)
-    assert [client("LCN", "SWEEP", "BELOW", 9) for _ in range(2)] == [1, 0]
+    assert [client("LCN", "SWEEP", "BELOW", 9, *dry) for dry in ([], ["DRYRUN"], [])] == [1, 0, 0]
     assert stamped(direct) == {"k"} and client("LCN", "CURRENT") == 1
 
 

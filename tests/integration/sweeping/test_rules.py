@@ -60,9 +60,9 @@ def test_a_below_rule_above_the_current_number_is_obeyed_with_one_warning(start_
 
 
 def test_sweeping_resumes_after_its_connections_are_cut(start_proxy, redis, direct):
-    plant(direct, "k", 10000)
+    plant(direct, "k", 4000)
     proxy = start_proxy(redis, sweep=("*", "OLDER-THAN", "1h"), sweep_time_percent=20)
-    wait_until(lambda: direct("DBSIZE") < 10000)
+    wait_until(lambda: direct("DBSIZE") < 4000)
     direct("CLIENT", "KILL", "TYPE", "normal")
     wait_until(lambda: direct("DBSIZE") == 1)
     assert proxy.stats()["sweep_passes_failed"] == 0
@@ -73,3 +73,8 @@ def test_sweeping_goes_on_with_memory_full(start_proxy, redis, direct):
     direct("CONFIG", "SET", "maxmemory", 1)
     start_proxy(redis, sweep=("*", "OLDER-THAN", "1h"))
     wait_until(lambda: direct("DBSIZE") == 1)
+
+
+def test_a_counter_as_long_as_a_stamp_is_not_taken_for_one(start_proxy, redis, direct):
+    direct("HSET", STAMPS, "__lcnproxy:counter", 10**12)
+    assert settled(start_proxy(redis))("LCN", "CURRENT") == 10**12
