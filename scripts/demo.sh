@@ -37,8 +37,8 @@ show LCN SWEEP MATCH 'session:*' BELOW 4
 show KEYS '*'
 
 chapter "Two orders get two seconds to be paid, and only order 2 is"
-show TIMEOUT SET order:1 EX 2 PAYLOAD 'cancel order 1'
-show TIMEOUT SET order:2 EX 2 PAYLOAD 'cancel order 2'
+show TIMEOUT SET order:1 EX 2 PAYLOAD unpaid
+show TIMEOUT SET order:2 EX 2 PAYLOAD unpaid
 show TIMEOUT CANCEL order:2
 
 chapter "A worker gets the unpaid order at its deadline, and nothing more"

@@ -28,7 +28,7 @@ struct verb {
 };
 
 /* Adds LCN, TIMEOUT or PROXY. HELP and the errors for unknown subcommands and wrong arity come with it. */
-void verb_register(const char *family, const struct verb *verbs, size_t count);
+void verb_register(const char *name, const struct verb *verbs, size_t count);
 
 /* Lets `verb` run in place of one of Redis's writes, named in lower case, whenever `wanted` says so.
  * Nothing is stamped for it. */

@@ -17,7 +17,9 @@ def main() -> int:
     with Servers() as servers:
         redis = servers.redis()
         words = [redis.port, servers.lcnproxy(redis).port, options.tasks, options.rounds, options.pending]
-        return subprocess.call(["node", str(Path(__file__).parent / "timeouts/measure.js"), *map(str, words)])
+        script = Path(__file__).parent / "timeouts/measure.js"
+        status = subprocess.call(["node", str(script), *map(str, words)])
+    return status
 
 
 if __name__ == "__main__":

@@ -31,10 +31,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (file_parse_settings("file", text, draft, &error)) {
         for (size_t i = 0; i < setting_count; i++)
             check_round_trip(&setting_table[i], draft);
-        struct draft *next = draft_over(draft);
-        assert(file_parse_settings("file", text, next, &error));
-        draft_succeed(next, draft);
-        draft = next;
+        struct draft *base = draft;
+        draft = draft_over(base);
+        assert(file_parse_settings("file", text, draft, &error));
+        draft_succeed(draft, base);
     } else {
         assert(slice_starts_with(buffer_slice(&error), SLICE("file, line ")));
     }
