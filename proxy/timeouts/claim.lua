@@ -3,7 +3,7 @@
 --   tasks   to deliver there, soonest first
 --   copies  delivered earlier, oldest first, of which we ask whether they still wait there
 --#include "timeouts/settle.lua"
-local CLAIM_COUNT, CLAIM_BYTES = 100, 1024 * 1024
+local CLAIM_COUNT, CLAIM_STEP, CLAIM_BYTES = 100, 10, 1024 * 1024
 local WATCH_QUEUES, WATCH_COPIES = 8, 50
 
 local errands, errand_by_target, claimed_bytes = {}, {}, 0
@@ -21,18 +21,17 @@ local function due_in(index, limit)
 end
 
 local function begin_firing(task)
+    local every = task.plan.every
     task.firing = next_serial()
-    if task.every then
-        task.tick = task.deadline + (math.floor((now - task.deadline) / task.every) + 1) * task.every
-    end
+    task.tick = every and task.deadline + (math.floor((now - task.deadline) / every) + 1) * every
 end
 
 -- Readies a due task for its next delivery. False if there is none to make.
 local function begin_attempt(task)
     if task.tick and task.tick <= now then
-        task.deadline = task.tick
+        task.deadline, task.since = task.tick, nil
         forget_firing(task)
-    elseif task.attempt and task.attempt >= task.attempts then
+    elseif task.attempt and task.attempt >= task.plan.attempts then
         give_up(task)
         return false
     end
@@ -41,24 +40,29 @@ local function begin_attempt(task)
     return true
 end
 
+local function claim_task(task, index)
+    if task.index ~= index then
+        call('ZREM', index, task.id) -- eviction took one key and left the other
+    elseif task.ticket or begin_attempt(task) then
+        table.insert(errand_for(task.plan.target).tasks, task)
+        claimed_bytes = claimed_bytes + #task.id + #task.plan.text + #(task.payload or '')
+    end
+end
+
+-- Payloads may be large, so tasks are loaded a few at a time.
 local function claim_tasks(index)
-    for _, id in ipairs(due_in(index, CLAIM_COUNT)) do
-        local task = load_task(id)
-        if not task or task.index ~= index then
-            call('ZREM', index, id) -- eviction took one key and left the other
-        elseif task.ticket or begin_attempt(task) then
-            table.insert(errand_for(task.target).tasks, task)
-            claimed_bytes = claimed_bytes + #id + #(task.payload or '')
-            if claimed_bytes > CLAIM_BYTES then return end
-        end
+    local ids = due_in(index, CLAIM_COUNT)
+    for first = 1, #ids, CLAIM_STEP do
+        local tasks = load_tasks({unpack(ids, first, first + CLAIM_STEP - 1)})
+        for _, task in ipairs(tasks) do claim_task(task, index) end
+        if claimed_bytes > CLAIM_BYTES then return end
     end
 end
 
 local function claim_copies(target)
     local prefix, retry = waiting_prefix(target), NEVER
     for i, entry in ipairs(ledger_entries(prefix, WATCH_COPIES)) do
-        local pushed, rest = split_entry(entry, prefix)
-        local id, place, its_retry = cmsgpack.unpack(rest)
+        local pushed, id, place, its_retry = entry_values(entry, prefix)
         errand_for(target).copies[i] = {id = id, pushed = pushed, place = place, entry = entry}
         retry = math.min(retry, its_retry)
     end

@@ -5,8 +5,8 @@ local errand = cmsgpack.unpack(ARGV[1])
 lift_memory_check(QUEUES)
 if errand.sighting then settle_sighting(errand, errand.sighting) end
 for _, sent in ipairs(errand.tasks) do
-    local task = load_task(sent.id)
-    if task and task.ticket == sent.ticket then
+    local task = load_tasks({sent.id})[1]
+    if task.ticket == sent.ticket then
         if sent.outcome then
             settle_delivery(task, sent.outcome)
         else

@@ -19,20 +19,21 @@ local function after(delay)
     return math.ceil(now_us / 1000) + math.ceil(delay)
 end
 
+local function append(list, word, other)
+    local size = #list
+    list[size + 1], list[size + 2] = word, other
+end
+
 -- A target is a queue's key behind a letter for its type; see target.h.
 local function queue_of(target) return target:sub(2) end
 local function is_stream(target) return target:sub(1, 1) == 's' end
 
--- The first members of the ledger that start with this prefix, which is followed by a packed serial.
+-- An entry of the ledger is a prefix and MessagePack values. The first is a serial, and so they sort by it.
 local function ledger_entries(prefix, limit)
     return call('ZRANGE', LEDGER, '[' .. prefix, '(' .. prefix .. '\255', 'BYLEX', 'LIMIT', 0, limit)
 end
 
-local function pack_serial(serial) return struct.pack('>I7', serial) end
-
--- Returns the serial behind the prefix, and the rest of the entry.
-local function split_entry(entry, prefix)
-    local serial, rest = struct.unpack('>I7', entry, #prefix + 1)
-    return serial, entry:sub(rest)
+local function entry_values(entry, prefix)
+    return cmsgpack.unpack(entry:sub(#prefix + 1))
 end
 -- luacheck: pop

@@ -1,5 +1,4 @@
--- The second step of a dispatch, where the queue is: pushing a task. Its outcome is {pushed, place} or
--- {failure}.
+-- The second step of a dispatch, where the queue is: pushing tasks.
 --#include "timeouts/queues.lua"
 
 -- Lua would print these numbers with 14 digits.
@@ -13,32 +12,55 @@ end
 
 -- watch.lua knows a copy by the way this ends.
 local function element_of(task, pushed)
-    if task.raw then return task.payload end
-    return '{"id":' .. cjson.encode(task.id) .. ',"ttl":' .. ttl_of(task) ..
-        (task.payload and ',"payload":' .. cjson.encode(task.payload) or '') ..
-        (task.retry and ',"token":"' .. token_of(task, pushed) .. '","attempt":' .. task.attempt or '') .. '}'
+    if task.plan.raw then return task.payload end
+    local payload = task.payload and ',"payload":' .. cjson.encode(task.payload) or ''
+    local retry = task.plan.retry and
+        string.format(',"token":"%s","attempt":%d', token_of(task, pushed), task.attempt) or ''
+    return '{"id":' .. cjson.encode(task.id) .. ',"ttl":' .. ttl_of(task) .. payload .. retry .. '}'
 end
 
 local function fields_of(task, pushed)
     local fields = {'id', task.id, 'ttl', ttl_of(task)}
-    local function add(name, value)
-        fields[#fields + 1] = name
-        fields[#fields + 1] = value
-    end
-    if task.payload then add('payload', task.payload) end
-    if task.retry then
-        add('token', token_of(task, pushed))
-        add('attempt', task.attempt)
+    if task.payload then append(fields, 'payload', task.payload) end
+    if task.plan.retry then
+        append(fields, 'token', token_of(task, pushed))
+        append(fields, 'attempt', task.attempt)
     end
     return unpack(fields)
 end
 
--- Scripts do not roll back, so a queue that refuses must not end the script.
-local function deliver(task)
-    local queue, pushed = queue_of(task.target), next_serial()
-    local place = is_stream(task.target) and redis.pcall('XADD', queue, '*', fields_of(task, pushed))
-        or redis.pcall('LPUSH', queue, element_of(task, pushed))
-    if type(place) == 'table' then return {failure = place.err} end
-    note_delivery(queue)
-    return {pushed = pushed, place = place}
+local function add_to_stream(stream, tasks)
+    local outcomes = {}
+    for i, task in ipairs(tasks) do
+        local pushed = next_serial()
+        local place = redis.pcall('XADD', stream, '*', fields_of(task, pushed))
+        outcomes[i] = type(place) == 'table' and {failure = place.err} or {pushed = pushed, place = place}
+    end
+    return outcomes
+end
+
+local function push_to_list(list, tasks)
+    local outcomes, elements = {}, {}
+    for i, task in ipairs(tasks) do
+        outcomes[i] = {pushed = next_serial(), place = nil}
+        elements[i] = element_of(task, outcomes[i].pushed)
+    end
+    local length = redis.pcall('LPUSH', list, unpack(elements))
+    for i, outcome in ipairs(outcomes) do
+        if type(length) == 'table' then
+            outcome.failure = length.err
+        else
+            outcome.place = length - #tasks + i
+        end
+    end
+    return outcomes
+end
+
+-- Returns {pushed, place} or {failure} for each task. Scripts do not roll back, so a queue that refuses must
+-- not end the script.
+local function deliver(target, tasks)
+    if #tasks == 0 then return {} end
+    local outcomes = (is_stream(target) and add_to_stream or push_to_list)(queue_of(target), tasks)
+    if not outcomes[1].failure then note_delivery(queue_of(target)) end
+    return outcomes
 end

@@ -11,25 +11,27 @@ local LEASE = 1000
 local function run_here(errand)
     local sighting = watch(errand)
     if sighting then settle_sighting(errand, sighting) end
-    for _, task in ipairs(errand.tasks) do settle_delivery(task, deliver(task)) end
+    local outcomes = deliver(errand.target, errand.tasks)
+    for i, task in ipairs(errand.tasks) do settle_delivery(task, outcomes[i]) end
 end
 
-local function lease(errand)
+-- No open ticket is below this, nor any that is yet to be given out.
+local function find_floor()
+    local oldest = ledger_entries(LEASES, 1)[1]
+    return math.min(oldest and entry_values(oldest, LEASES) or now_us, now_us)
+end
+
+local function lease(errand, floor)
+    errand.partition, errand.floor = tonumber(ARGV[1]), floor
     for _, task in ipairs(errand.tasks) do
         task.ticket, task.place = task.ticket or next_serial(), nil
         save_task(task, after(LEASE))
     end
-    local oldest = ledger_entries(LEASES, 1)[1]
-    errand.partition, errand.floor = tonumber(ARGV[1]), oldest and split_entry(oldest, LEASES)
+    return {queue_of(errand.target), cmsgpack.pack(errand)}
 end
 
-local abroad = {}
-for _, errand in ipairs(claim()) do
-    if CLUSTER then
-        lease(errand)
-        abroad[#abroad + 1] = {queue_of(errand.target), cmsgpack.pack(errand)}
-    else
-        run_here(errand)
-    end
+local abroad, floor = {}, CLUSTER and find_floor()
+for i, errand in ipairs(claim()) do
+    if CLUSTER then abroad[i] = lease(errand, floor) else run_here(errand) end
 end
 return report(abroad)

@@ -14,9 +14,9 @@ end
 local page, bytes = {}, 0
 local found = call('ZRANGE', index, start, start + limit - 1, 'WITHSCORES')
 for i = 1, #found, 2 do
-    local task = load_task(found[i])
-    if task then
-        page[#page + 1] = {tonumber(found[i + 1]), task.id, task.target, describe(task)}
+    local task = load_tasks({found[i]})[1]
+    if task.state then
+        page[#page + 1] = {tonumber(found[i + 1]), task.id, task.plan.target, describe(task)}
         bytes = bytes + #(task.payload or '')
         if bytes > PAGE_BYTES then break end
     end

@@ -14,6 +14,10 @@ struct operation *operation_new(struct request *request, const struct operation_
     operation->request = request;
     operation->kind = kind;
     operation->rights = (struct rights){.request = request, .reads = kind->reads, .resume = check_rights};
+    if (!verb_is_trusted(request)) {
+        buffer_append(&operation->user, SLICE("@"));
+        buffer_append(&operation->user, verb_user(request));
+    }
     request->context = operation;
     return operation;
 }
@@ -22,7 +26,7 @@ struct row *operation_add_row(struct operation *operation, struct slice id)
 {
     struct row *row = &operation->rows[operation->count++];
     row->operation = operation;
-    buffer_append(&row->id, id);
+    row->id = (struct slice){alloc_copy(id.data, id.size), id.size};
     return row;
 }
 
@@ -33,10 +37,11 @@ static void finish(struct operation *operation)
     if (!error)
         operation->kind->reply(request, operation->total);
     for (size_t i = 0; i < operation->count; i++) {
-        buffer_free(&operation->rows[i].id);
+        free((void *)operation->rows[i].id.data);
         words_free(&operation->rows[i].words);
         buffer_free(&operation->rows[i].checked);
     }
+    buffer_free(&operation->user);
     buffer_free(&operation->target);
     words_free(&operation->lead);
     rights_free(&operation->rights);
@@ -79,23 +84,16 @@ static void take_result(struct operation *operation, const redisReply *result)
 
 static struct partition *partition_of_row(const struct row *row)
 {
-    return partition_of_task(row->operation->request->db, buffer_slice(&row->id));
+    return partition_of_task(row->operation->request->db, row->id);
 }
 
 /* In the form that rows.lua reads. */
 static void write_row(struct words *out, const struct row *row)
 {
-    const struct request *request = row->operation->request;
-    struct buffer user = {0};
-    if (!verb_is_trusted(request)) {
-        buffer_append(&user, SLICE("@"));
-        buffer_append(&user, verb_user(request));
-    }
-    words_add(out, buffer_slice(&row->id));
-    words_add(out, buffer_slice(&user));
+    words_add(out, row->id);
+    words_add(out, buffer_slice(&row->operation->user));
     words_add(out, buffer_slice(buffer_size(&row->checked) ? &row->checked : &row->operation->target));
     words_add_all(out, &row->words);
-    buffer_free(&user);
 }
 
 static void call_answered(void *context, const redisReply *reply)
@@ -205,7 +203,7 @@ static void peek(struct operation *operation)
     operation->unanswered = operation->count;
     for (struct row *row = operation->rows; row < operation->rows + operation->count; row++) {
         struct words *words = bundle_add_row(partition_of_row(row), "peek", row_peeked, row);
-        words_add(words, buffer_slice(&row->id));
+        words_add(words, row->id);
         words_add_text(words, "");
         words_add_text(words, "");
     }

@@ -23,7 +23,7 @@ struct operation_kind {
 
 struct row {
     struct operation *operation;
-    struct buffer id;
+    struct slice id;       /* owned */
     struct words words;    /* the action's own */
     struct buffer checked; /* the target that the task was seen to have */
 };
@@ -31,6 +31,7 @@ struct row {
 struct operation {
     struct request *request;
     const struct operation_kind *kind;
+    struct buffer user;   /* as the script is told: empty if trusted, else '@' and the name */
     struct buffer target; /* where tasks are being set, if they are */
     struct words lead;    /* for the kind's own `run` */
     struct rights rights;

@@ -11,30 +11,38 @@ local receipts = struct.pack('>c1I2', 'r', errand.partition)
 
 local function raise_floor()
     local first = ledger_entries(receipts, 1)[1]
-    local floor = first and split_entry(first, receipts) or 0
+    local floor = first and entry_values(first, receipts) or 0
     if floor >= errand.floor then return floor end
-    local mark = receipts .. pack_serial(errand.floor)
+    local mark = receipts .. cmsgpack.pack(errand.floor)
     call('ZREMRANGEBYLEX', LEDGER, '[' .. receipts, '(' .. mark)
     call('ZADD', LEDGER, 0, mark)
     return errand.floor
 end
 
-local function deliver_once(task)
-    local prefix = receipts .. pack_serial(task.ticket)
+local function find_receipt(ticket)
+    local prefix = receipts .. cmsgpack.pack(ticket)
     for _, receipt in ipairs(ledger_entries(prefix, 2)) do
-        if receipt ~= prefix then return cmsgpack.unpack(receipt:sub(#prefix + 1)) end
+        if receipt ~= prefix then return entry_values(receipt, prefix) end
     end
-    local outcome = deliver(task)
-    call('ZADD', LEDGER, 0, prefix .. cmsgpack.pack(outcome))
-    return outcome
+end
+
+local function deliver_once(tasks)
+    local floor, new = raise_floor(), {}
+    for _, task in ipairs(tasks) do
+        task.outcome = find_receipt(task.ticket)
+        if not task.outcome and task.ticket >= floor then append(new, task) end
+    end
+    for i, outcome in ipairs(deliver(errand.target, new)) do
+        new[i].outcome = outcome
+        call('ZADD', LEDGER, 0, receipts .. cmsgpack.pack(new[i].ticket, outcome))
+    end
 end
 
 lift_memory_check(QUEUES)
 errand.sighting = watch(errand)
-local floor = errand.tasks[1] and raise_floor()
+if #errand.tasks > 0 then deliver_once(errand.tasks) end
 for i, task in ipairs(errand.tasks) do
-    local outcome = task.ticket >= floor and deliver_once(task)
-    errand.tasks[i] = {id = task.id, ticket = task.ticket, outcome = outcome}
+    errand.tasks[i] = {id = task.id, ticket = task.ticket, outcome = task.outcome}
 end
 write_queues()
 return cmsgpack.pack(errand)

@@ -11,9 +11,9 @@ local function change_of(queue)
 end
 
 -- In a Cluster a queue's entry is in the queue's slot, out of reach of its tasks; see reserve.lua.
-local function count_task(target, step)
+local function count_task(queue, step)
     if CLUSTER then return end
-    local change = change_of(queue_of(target))
+    local change = change_of(queue)
     change.tasks = change.tasks + step
 end
 

@@ -32,13 +32,18 @@ bool schedule_check(const struct schedule *schedule, struct buffer *error)
     return buffer_size(error) == 0;
 }
 
-static void add_flags(struct words *words, const struct schedule *schedule)
+/* In the form that plan.lua reads. */
+static void add_plan(struct words *words, const struct schedule *schedule, const struct operation *operation)
 {
-    const char flags[] = {
-        schedule->absolute ? 'A' : '-',    schedule->payload.data ? 'P' : '-',    schedule->raw ? 'R' : '-',
-        schedule->only_if_new ? 'N' : '-', schedule->only_if_present ? 'X' : '-',
-    };
-    words_add(words, (struct slice){flags, sizeof flags});
+    const char *form = schedule->raw ? "R" : schedule->payload.data ? "P" : "N";
+    struct buffer plan = {0};
+    buffer_printf(&plan, "%s %lld %lld %.15g %lld %zu ", form, (long long)schedule->every_ms,
+                  (long long)schedule->retry_ms, schedule->backoff, (long long)schedule->attempts,
+                  buffer_size(&operation->user));
+    buffer_append(&plan, buffer_slice(&operation->user));
+    buffer_append(&plan, buffer_slice(&operation->target));
+    words_add(words, buffer_slice(&plan));
+    buffer_free(&plan);
 }
 
 /* In the order that schedule.lua reads. */
@@ -46,19 +51,14 @@ void schedule_add(const struct schedule *schedule, struct operation *operation)
 {
     if (operation->count == 0)
         target_write(&operation->target, schedule->queue, schedule->stream);
-    char backoff[32] = "";
-    if (schedule->retry_ms)
-        (void)snprintf(backoff, sizeof backoff, "%.17g", schedule->backoff);
+    char time[24];
+    (void)snprintf(time, sizeof time, "%s%lld", schedule->absolute ? "" : "+", (long long)schedule->time_ms);
 
     struct words *words = &operation_add_row(operation, schedule->id)->words;
-    add_flags(words, schedule);
-    words_add_integer(words, schedule->time_ms);
-    words_add(words, buffer_slice(&operation->target));
+    words_add_text(words, schedule->only_if_new ? "NX" : schedule->only_if_present ? "XX" : "");
+    words_add_text(words, time);
+    add_plan(words, schedule, operation);
     words_add(words, schedule->payload);
-    words_add_integer(words, schedule->every_ms);
-    words_add_integer(words, schedule->retry_ms);
-    words_add_text(words, backoff);
-    words_add_integer(words, schedule->attempts);
 }
 
 void schedule_reserve_queue(const struct operation *operation)

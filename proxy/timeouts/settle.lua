@@ -36,21 +36,22 @@ local function settle_delivery(task, outcome)
     else
         lateness_us[#lateness_us + 1] = math.max(outcome.pushed - (task.since or task.deadline) * 1000, 0)
     end
-    if not task.retry then return finish_firing(task) end
+    local retry, target = task.plan.retry, task.plan.target
+    if not retry then return finish_firing(task) end
     task.state, task.pushed, task.place, task.ticket = 'delivered', outcome.pushed, outcome.place, nil
     save_task(task, task.tick or NEVER)
-    shortest_retry[task.target] = math.min(task.retry, shortest_retry[task.target] or NEVER)
+    shortest_retry[target] = math.min(retry, shortest_retry[target] or NEVER)
 end
 
 -- The task that still waits for this copy to leave, if any does.
 local function task_of_copy(copy)
-    local task = load_task(copy.id)
-    if task and task.entry == copy.entry then return task end
+    local task = load_tasks({copy.id})[1]
+    if task.place and task.pushed == copy.pushed then return task end
     call('ZREM', LEDGER, copy.entry)
 end
 
 local function start_retry_delay(task)
-    local delay = math.min(task.retry * task.backoff ^ (task.attempt - 1), LONGEST_DELAY)
+    local delay = math.min(task.plan.retry * task.plan.backoff ^ (task.attempt - 1), LONGEST_DELAY)
     task.place = nil
     save_task(task, math.min(after(delay), task.tick or NEVER))
 end
@@ -72,7 +73,7 @@ end
 -- Writes what was gathered, and returns the reply that take_report in dispatcher.c reads.
 local function report(errands_abroad)
     for target, retry in pairs(shortest_retry) do call('ZADD', WATCHED, 'LT', next_look(retry), target) end
-    write_queues()
+    write_tasks()
     local wake = NEVER
     for _, index in ipairs({PENDING, DELIVERED, WATCHED}) do
         wake = math.min(wake, tonumber(call('ZRANGE', index, 0, 0, 'WITHSCORES')[2]) or NEVER)
