@@ -93,7 +93,8 @@ def test_a_slot_in_migration_can_be_read_but_is_not_swept(cluster, client, stamp
     write(client, [*moving, "{m}gone", *others])
     client("DEL", "{m}gone")
     source = cluster.owner_of("m")
-    stamps = [key for key in source.call("KEYS", STAMPS + "*") if cluster.slot_of(key) == cluster.slot_of("m")]
+    slot = cluster.slot_of("m")
+    stamps = [key for key in source.call("KEYS", STAMPS + "*") if cluster.slot_of(key) == slot]
     with migrating(cluster, "m") as move:
         move("{m}there", *(stamps if stamps_have_moved else []))
         numbers = scan_all(client)
