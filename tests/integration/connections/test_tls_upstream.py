@@ -1,0 +1,45 @@
+"""TLS between the proxy and Redis."""
+
+import pytest
+
+from support import free_port
+
+
+@pytest.fixture
+def tls_redis(start_redis, authority):
+    """Starts a Redis whose certificate is for `hosts`, and returns its TLS port."""
+    def start(hosts, auth_clients="no"):
+        port, identity = free_port(), authority.issue("redis", hosts)
+        start_redis(tls_port=port, tls_cert_file=identity.cert, tls_key_file=identity.key,
+                    tls_ca_cert_file=authority.cert, tls_auth_clients=auth_clients)
+        return port
+
+    return start
+
+
+@pytest.mark.parametrize("host, hosts", [("localhost", "DNS:localhost"), ("127.0.0.1", "IP:127.0.0.1")])
+def test_a_matching_certificate_is_accepted(start_proxy, tls_redis, authority, host, hosts):
+    proxy = start_proxy(f"rediss://{host}:{tls_redis(hosts)}", upstream_tls_ca_cert_file=authority.cert)
+    client, value = proxy.connect(), b"v" * 3_000_000
+    assert client.pipeline([("SET", "k", value), ("GET", "k"), ("LCN", "GET", "k")]) == [b"OK", value, 1]
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+def test_a_certificate_for_another_host_is_refused(start_proxy, tls_redis, authority, host):
+    port = tls_redis("DNS:other.invalid,IP:127.0.0.9")
+    proxy = start_proxy(f"rediss://{host}:{port}", upstream_tls_ca_cert_file=authority.cert)
+    assert "mismatch" in proxy.connect().error("GET", "k")
+
+
+def test_an_unknown_authority_is_refused_unless_checking_is_off(start_proxy, tls_redis):
+    url = f"rediss://localhost:{tls_redis('DNS:localhost')}"
+    assert "certificate" in start_proxy(url).connect().error("GET", "k")
+    assert start_proxy(url, upstream_tls_verify="no").call("PING") == b"PONG"
+
+
+def test_the_proxy_shows_its_own_certificate(start_proxy, tls_redis, authority):
+    url = f"rediss://localhost:{tls_redis('DNS:localhost', auth_clients='yes')}"
+    trust, identity = {"upstream_tls_ca_cert_file": authority.cert}, authority.issue("proxy")
+    assert "lcnproxy" in start_proxy(url, **trust).connect().error("GET", "k")
+    proxy = start_proxy(url, upstream_tls_cert_file=identity.cert, upstream_tls_key_file=identity.key, **trust)
+    assert proxy.call("SET", "k", 1) == b"OK"
