@@ -14,6 +14,7 @@ enum {
     BRIEF_US = 150,
     CROWDED_OUT_US = 2500,
     LONG_WAIT_COST = 3,
+    WORK_A_CREDIT_US = 50, /* so polling in vain never takes longer than the work did */
     MOST_CREDIT = 16,
 };
 
@@ -37,7 +38,7 @@ static int64_t turn_time_us; /* 0 until this turn first asks */
 static bool stopping;
 static struct {
     bool allowed;
-    int credit; /* positive while most waits are brief */
+    int credit; /* positive while most waits are brief, or turns are long */
     int64_t not_before_us;
 } polling;
 
@@ -110,6 +111,8 @@ static bool poll_briefly(int64_t start_us)
 static void run_events(void)
 {
     int64_t start_us = clock_now_us();
+    if (turn_time_us)
+        polling.credit += (int)((start_us - turn_time_us) / WORK_A_CREDIT_US);
     bool polls = polling.allowed && polling.credit > 0 && start_us >= polling.not_before_us;
     turn_time_us = 0;
     if (!polls || !poll_briefly(start_us))
