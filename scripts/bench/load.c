@@ -1,7 +1,7 @@
-/* load.c: the two loads that redis-benchmark cannot make, reported as a line of its CSV.
- *     load PORT transaction|stamping CLIENTS OPERATIONS KEYS VALUE-SIZE
+/* load.c: the loads that redis-benchmark cannot make, reported as a line of its CSV.
+ *     load PORT transaction|stamping|set CLIENTS OPERATIONS KEYS VALUE-SIZE
  * `transaction` sends MULTI, three SETs and EXEC at once. `stamping` is an application that keeps its own
- * stamps: INCR, SET and SET, each awaited. */
+ * stamps: INCR, SET and SET, each awaited. `set` is the same application once the proxy stamps for it. */
 #include "resp/reply_framer.h"
 #include "resp/writer.h"
 
@@ -25,7 +25,7 @@ struct user {
 };
 
 static struct {
-    bool transactions;
+    bool transactions, stamping;
     long operations, started, finished, keys;
     struct slice value;
     double *latencies_ms;
@@ -56,9 +56,9 @@ static int encode_trip(const struct user *user, struct buffer *out)
         return 5;
     }
     char number[24];
-    if (user->trips_made == 0)
+    if (user->trips_made == 0 && run.stamping)
         resp_command(out, (struct args){(struct slice[]){SLICE("INCR"), SLICE("lcn:counter")}, 2});
-    else if (user->trips_made == 1)
+    else if (user->trips_made < 2)
         add_set(out, "", user->key, run.value);
     else
         add_set(out, "lcn:", user->key, (struct slice){number, (size_t)sprintf(number, "%ld", user->number)});
@@ -96,7 +96,7 @@ static void receive(struct user *user)
     buffer_consume(&user->input, buffer_size(&user->input) - rest.size);
     if (user->replies_owed > 0)
         return;
-    if (++user->trips_made == (run.transactions ? 1 : 3)) {
+    if (++user->trips_made == (run.stamping ? 3 : 1)) {
         run.latencies_ms[run.finished++] = now_ms() - user->started_ms;
         user->trips_made = 0;
     }
@@ -151,9 +151,10 @@ static long positive(const char *text)
 int main(int argc, char **argv)
 {
     if (argc != 7)
-        errx(2, "usage: load PORT transaction|stamping CLIENTS OPERATIONS KEYS VALUE-SIZE");
+        errx(2, "usage: load PORT transaction|stamping|set CLIENTS OPERATIONS KEYS VALUE-SIZE");
     size_t size = (size_t)positive(argv[6]);
     run.transactions = strcmp(argv[2], "transaction") == 0;
+    run.stamping = strcmp(argv[2], "stamping") == 0;
     run.operations = positive(argv[4]);
     run.keys = positive(argv[5]);
     run.value = (struct slice){memset(alloc_zeroed(size), 'x', size), size};

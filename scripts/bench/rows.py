@@ -20,11 +20,13 @@ class Row:
     cluster: bool = False
 
 
-# "application" goes to Redis directly and stamps by hand; "lcnproxy-idle" also holds IDLE_CLIENTS.
+# "application" goes to Redis directly and stamps by hand, which only load.c can do, so that makes the load
+# for both contenders of its row. "lcnproxy-idle" also holds IDLE_CLIENTS.
 ROWS = {
     "get": Row("GET"),
     "get-16": Row("GET", pipeline=16),
-    "set": Row("SET", ("application", *PROXIES)),
+    "set": Row("SET"),
+    "set-by-hand": Row("SET", ("application", "lcnproxy")),
     "set-16": Row("SET", pipeline=16),
     "get-one": Row("GET", clients=1),
     "set-one": Row("SET", clients=1),
@@ -85,7 +87,7 @@ TARGETS = [
     speed("get-16", ("twemproxy", "haproxy"), 1.1),
     speed("set", ("twemproxy",), 1),
     speed("set-16", ("twemproxy",), 1),
-    speed("set", ("application",), 2),
+    speed("set-by-hand", ("application",), 2),
     Target("set: Redis CPU against direct",
            lambda r: r["set", "lcnproxy"].redis_us / r["set", "direct"].redis_us, most=0.7),
     latency("get-one", 1),

@@ -35,8 +35,8 @@ class Contender:
 
     def load_command(self, count: int) -> list[object]:
         row, port = self.row, (self.proxy or self.nodes[0]).port
-        if row.command == "MULTI" or self.name == "application":
-            kind = "transaction" if row.command == "MULTI" else "stamping"
+        if row.command == "MULTI" or "application" in row.contenders:
+            kind = "transaction" if row.command == "MULTI" else "set" if self.proxy else "stamping"
             return [LOAD, port, kind, row.clients, count, row.keys, row.value_size]
         return ["redis-benchmark", "--csv", "-p", port, "-t", row.command, "-n", count, "-c", row.clients,
                 "-P", row.pipeline, "-r", row.keys, "-d", row.value_size,
