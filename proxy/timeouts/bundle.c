@@ -30,9 +30,21 @@ struct own_call bundle_call(struct partition_key where)
     return partition_call(&script, where);
 }
 
+static void send_where_idle(struct chore *chore)
+{
+    (void)chore;
+    for (struct partition *partition = partition_first(); partition; partition = partition->hh.next)
+        if (partition->bundles_unanswered == 0)
+            bundle_send(partition);
+}
+
+static struct chore end_of_turn = {.run = send_where_idle};
+
 static void answered(void *context, const redisReply *reply)
 {
     struct bundle *bundle = context;
+    bundle->partition->bundles_unanswered--;
+    loop_defer(&end_of_turn, PHASE_WORK);
     if (!value_is_error(reply))
         dispatcher_expect(bundle->partition, value_integer(value_at(reply, 0)));
     for (size_t i = 0; i < bundle->count; i++)
@@ -44,15 +56,10 @@ void bundle_send(struct partition *partition)
 {
     struct bundle *bundle = partition->bundle;
     partition->bundle = NULL;
-    if (bundle)
-        own_send(&bundle->call, answered, bundle);
-}
-
-static void send_all(struct chore *chore)
-{
-    (void)chore;
-    for (struct partition *partition = partition_first(); partition; partition = partition->hh.next)
-        bundle_send(partition);
+    if (!bundle)
+        return;
+    partition->bundles_unanswered++;
+    own_send(&bundle->call, answered, bundle);
 }
 
 static bool has_room(const struct bundle *bundle, const char *action)
@@ -63,7 +70,6 @@ static bool has_room(const struct bundle *bundle, const char *action)
 
 static struct bundle *open_bundle(struct partition *partition, const char *action)
 {
-    static struct chore end_of_turn = {.run = send_all};
     loop_defer(&end_of_turn, PHASE_WORK);
     struct bundle *bundle = alloc_zeroed(sizeof *bundle);
     bundle->partition = partition;

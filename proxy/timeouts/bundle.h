@@ -1,4 +1,5 @@
-/* bundle.h: merges the rows that one loop turn has for a partition into one script call, keeping their order.
+/* bundle.h: merges rows for a partition into one script call, keeping their order. A bundle leaves at the end
+ * of the loop turn, or while an earlier one is unanswered, once it is full. So a busy Redis gets fewer calls.
  * Only rows for the same action share a call: a CANCEL would lift Redis's memory check for a SET behind it.
  */
 #pragma once

@@ -14,7 +14,8 @@ struct partition_key {
 struct partition {
     struct partition_key key;
     int64_t number;        /* the key as one value */
-    struct bundle *bundle; /* the rows gathered in this turn, if any */
+    struct bundle *bundle; /* the rows gathered and not yet sent, if any */
+    size_t bundles_unanswered;
 
     /* The dispatcher's. Times are by clock_now_us. */
     int64_t due_at_us;     /* INT64_MAX if nothing is known to be due */

@@ -25,6 +25,11 @@ local function give_up(task)
     bury(task, 'not acknowledged after ' .. task.attempt .. deliveries)
 end
 
+-- Only a new tick is timed while the copy waits. Other such tasks come last, in the order of their deadlines.
+local function await_departure(task)
+    save_task(task, task.tick or NEVER + task.deadline)
+end
+
 local function settle_delivery(task, outcome)
     if outcome.failure then
         task.attempt = task.attempt - 1
@@ -39,7 +44,7 @@ local function settle_delivery(task, outcome)
     local retry, target = task.plan.retry, task.plan.target
     if not retry then return finish_firing(task) end
     task.state, task.pushed, task.place, task.ticket = 'delivered', outcome.pushed, outcome.place, nil
-    save_task(task, task.tick or NEVER)
+    await_departure(task)
     shortest_retry[target] = math.min(retry, shortest_retry[target] or NEVER)
 end
 
@@ -65,7 +70,7 @@ local function settle_sighting(errand, sighting)
     local moved = sighting.place and sighting.place ~= waiting.place and task_of_copy(waiting)
     if moved then
         moved.place = sighting.place
-        save_task(moved, moved.tick or NEVER)
+        await_departure(moved)
     end
     if not waiting or sighting.unsure then call('ZADD', WATCHED, now, errand.target) end
 end
