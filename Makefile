@@ -16,9 +16,9 @@ PROJECT_CFLAGS = -std=c11 -D_GNU_SOURCE -DLCNPROXY_VERSION='"$(VERSION)"' -pthre
 	$(WARNINGS) $(shell pkg-config --cflags $(LIBRARIES))
 PROJECT_LIBS = $(shell pkg-config --libs $(LIBRARIES)) -pthread -lm
 
-SOURCES := $(wildcard proxy/*.c proxy/*/*.c)
+SOURCES := $(sort $(shell find proxy -name '*.c'))
 OBJECTS := $(SOURCES:proxy/%.c=$(BUILD)/obj/%.o)
-LUA_SOURCES := $(wildcard proxy/*/*.lua)
+LUA_SOURCES := $(sort $(shell find proxy -name '*.lua'))
 LUA_HEADERS := $(LUA_SOURCES:proxy/%=$(BUILD)/lua/%.h)
 
 .PHONY: all clean
