@@ -86,6 +86,13 @@ void pacing_check_output(struct client *client, struct pool_link *from)
     }
 }
 
+bool pacing_may_hold(struct client *client, size_t size)
+{
+    if (size + client->reply_bytes + stream_unsent(&client->stream) > (size_t)settings->client_buffer_limit)
+        drop(client, "client-buffer-limit");
+    return client->stream.open;
+}
+
 static void resume_link(struct link *link)
 {
     if (link->stream.paused)

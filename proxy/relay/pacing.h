@@ -33,5 +33,8 @@ static inline void pacing_note_reply(struct client *client, size_t size)
 void pacing_check_input(struct client *client, size_t unconsumed);
 /* Call after giving the client output that came from this link. */
 void pacing_check_output(struct client *client, struct pool_link *from);
+/* Whether so much of a reply that cannot be passed on yet may be held. If not, the client has been dropped.
+ */
+bool pacing_may_hold(struct client *client, size_t size);
 void pacing_note_sent(struct client *client);
 void pacing_resume_links(struct client *client);
