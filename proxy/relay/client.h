@@ -17,8 +17,20 @@ enum reply_mode {
     REPLIES_SKIP_NEXT,
 };
 
+/* Where in a Cluster a transaction belongs: see cluster/replay.h. */
+struct placement {
+    bool has_slot, crosses_slots;
+    int slot;
+    bool misplaced;             /* its node has redirected a part of it */
+    bool must_wait;             /* or has said to try again */
+    struct node *importer;      /* its node, if it was sent there by ASK */
+    struct node *next_importer; /* where the last redirect sends it, if that was ASK */
+};
+
 struct transaction {
     bool open, watching;
+    struct node *node; /* that has its WATCH or MULTI; NULL without either */
+    struct placement placement;
     bool doomed;            /* Redis refused one of its commands */
     bool refused;           /* the proxy did, which Redis does not know yet */
     struct request *queued; /* set aside until EXEC */
@@ -57,6 +69,10 @@ struct client {
     bool pinned;   /* it keeps them for good */
     bool delicate; /* a command injected on them could change what its own commands do */
 
+    /* In a Cluster */
+    struct node *home;        /* serves its commands without keys; fixed while it has a private link there */
+    bool tracks_everywhere;   /* it has CLIENT TRACKING on, on the links that it holds now */
+    bool writes_queued;       /* the queue may hold a write */
     uint64_t topology_epoch;  /* as of the requests in the queue */
     uint64_t contended_slots; /* a bit for each slot, modulo 64, of a queued command with several keys */
 

@@ -99,6 +99,17 @@ static struct known_links know_links(const struct node *node)
     return known;
 }
 
+/* A link that is lent only briefly does not bear its holder's name. */
+static void add_rest_of_line(const struct client *holder, struct slice fields, struct buffer *out)
+{
+    for (struct slice field; slice_split(&fields, ' ', &field);) {
+        if (slice_is(field, "name="))
+            add_optional(out, "name", holder->name, "");
+        else
+            buffer_printf(out, " %.*s", (int)field.size, field.data);
+    }
+}
+
 /* A line starts: id=7 addr=127.0.0.1:51234 laddr=127.0.0.1:6379 */
 static void edit_line(struct slice line, struct known_links known, struct buffer *out)
 {
@@ -116,7 +127,7 @@ static void edit_line(struct slice line, struct known_links known, struct buffer
     buffer_append(out, link ? id : line);
     if (link) {
         add_addresses(link->holder, out);
-        buffer_printf(out, " %.*s", (int)rest.size, rest.data);
+        add_rest_of_line(link->holder, rest, out);
     }
     buffer_append(out, SLICE("\n"));
 }

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/stats.h"
 #include "relay/admission.h"
-#include "relay/cluster.h"
+#include "relay/cluster/route.h"
 #include "relay/forward.h"
 #include "relay/handling.h"
 #include "relay/lease.h"
@@ -71,7 +71,7 @@ static bool start_command(struct client *client, const struct parsed *parsed, st
     unsigned flags = flags_for(client, parsed, handling);
     if (client->queue && ((flags & HANDLING_ALONE) || client->among_verbs))
         return false;
-    if (topology_is_cluster() && !cluster_may_start(client, command, parsed->args))
+    if (topology_is_cluster() && !route_may_start(client, command, parsed->args))
         return false;
     client->among_verbs = false;
     client->draining = flags & HANDLING_ALONE;
@@ -84,7 +84,7 @@ static bool start_command(struct client *client, const struct parsed *parsed, st
         note_private(client, request);
     if ((flags & ~(unsigned)HANDLING_SLOW) || handling->edit)
         request_keep(request);
-    if (topology_is_cluster() && cluster_start(request))
+    if (topology_is_cluster() && route_start(request))
         return true;
     if (!request->node)
         request->node = topology_node(NO_SLOT);

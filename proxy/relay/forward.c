@@ -1,7 +1,7 @@
 #include "relay/forward.h"
 
 #include "relay/access.h"
-#include "relay/cluster.h"
+#include "relay/cluster/route.h"
 #include "relay/handling.h"
 #include "relay/lease.h"
 #include "relay/pacing.h"
@@ -31,12 +31,12 @@ static void on_reply(struct exchange *exchange, struct slice reply)
     struct pool_link *link = request->link;
     leave_link(request);
     pacing_note_reply(client, request->reply_size + reply.size);
-    if (topology_is_cluster() && request->reply_size == 0 && cluster_follow_redirect(request, reply))
+    if (topology_is_cluster() && request->reply_size == 0 && route_follow_redirect(request, reply))
         return;
     if (request->writes && restamp_is_needed(request, reply))
         restamp_then_answer(request, reply);
     else
-        (request->edit ? request->edit : request_answer)(request, reply);
+        request_take_reply(request, reply);
     pacing_check_output(client, link);
 }
 
@@ -71,7 +71,7 @@ static void on_failure(struct exchange *exchange, const struct link_failure *fai
     struct buffer reply = {0};
     for (uint32_t i = 0; i <= exchange->extra_replies; i++)
         link_failure_reply(failure, &reply);
-    (request->edit ? request->edit : request_answer)(request, buffer_slice(&reply));
+    request_take_reply(request, buffer_slice(&reply));
     buffer_free(&reply);
 }
 
@@ -165,8 +165,7 @@ void forward_held(struct client *client)
                                                                          : (struct args){0});
         } else {
             request->silent = true;
-            (request->edit ? request->edit : request_answer)(request,
-                                                             SLICE("-ERR the connection is closing\r\n"));
+            request_take_reply(request, SLICE("-ERR the connection is closing\r\n"));
         }
         /* If it is finished it may have been freed, with others. */
         if (client->queued != queued)

@@ -1,5 +1,6 @@
 #include "relay/hide.h"
 
+#include "relay/cluster/census.h"
 #include "relay/forward.h"
 #include "relay/pool.h"
 #include "upstream/own.h"
@@ -7,12 +8,19 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* A number of keys that includes the proxy's, and who wants it without them. */
+struct correction {
+    int64_t counted;
+    void (*done)(void *context, int64_t visible);
+    void *context;
+};
+
 /* An INFO reply whose keyspace lines are being corrected one at a time. */
 struct info_edit {
     struct request *request;
     struct buffer original, text;
     struct slice rest;
-    struct slice line; /* the one that is being asked about, after "dbN:keys=" */
+    struct slice line; /* the one that is being asked about, after "dbN:keys=N," */
     int64_t db;
 };
 
@@ -56,7 +64,7 @@ static struct own_call visible_keys_call(int db, const char *question)
 #include "relay/visible_keys.lua.h"
     };
     struct own_call call = {.script = &visible_keys, .db = db, .slot = NO_SLOT, .aside = true};
-    for (int kind = 0; kind < OWN_KEY_COUNT; kind++)
+    for (int kind = 0; kind < OWN_KEY_COUNT && !topology_is_cluster(); kind++)
         own_call_add_own_key(&call, (enum own_key)kind);
     words_add_text(&call.words, question);
     return call;
@@ -75,19 +83,43 @@ static void forward_or_replace(struct request *request, const char *question)
     forward_request(request);
 }
 
-/* Outside a transaction a fresh count is exact. Inside one it would include the later commands' work. */
-static void ask_for_count(struct request *request, int db, own_done done, void *context)
+/* Counts */
+
+static void end_correction(struct correction *correction, int64_t visible)
 {
-    struct own_call call = visible_keys_call(db, request->was_queued ? "own" : "count");
-    own_send(&call, done, context);
+    correction->done(correction->context, visible > 0 ? visible : 0);
+    free(correction);
 }
 
-static int64_t corrected_count(const struct request *request, int64_t counted, const redisReply *reply)
+static void on_census(void *context, int64_t own_keys)
 {
-    if (value_is_error(reply))
-        return counted;
-    int64_t count = request->was_queued ? counted - value_integer(reply) : value_integer(reply);
-    return count > 0 ? count : 0;
+    end_correction(context, ((struct correction *)context)->counted - own_keys);
+}
+
+static void on_own_count(void *context, const redisReply *reply)
+{
+    on_census(context, value_integer(reply));
+}
+
+static void on_fresh_count(void *context, const redisReply *reply)
+{
+    struct correction *correction = context;
+    end_correction(correction, value_is_error(reply) ? correction->counted : value_integer(reply));
+}
+
+/* Outside a transaction a fresh count is exact. Inside one it would include the later commands' work. */
+static void correct_count(const struct request *request, int db, struct correction wanted)
+{
+    struct correction *correction = alloc_zeroed(sizeof *correction);
+    *correction = wanted;
+    if (topology_is_cluster()) {
+        /* Libraries send a bare INFO whenever they connect. */
+        bool is_in_passing = request->edit == hide_edit_info && request->args.count == 1;
+        census_count_own_keys(is_in_passing, on_census, correction);
+        return;
+    }
+    struct own_call call = visible_keys_call(db, request->was_queued ? "own" : "count");
+    own_send(&call, request->was_queued ? on_own_count : on_fresh_count, correction);
 }
 
 void hide_start_dbsize(struct request *request)
@@ -95,32 +127,48 @@ void hide_start_dbsize(struct request *request)
     forward_or_replace(request, "count");
 }
 
-static void on_size(void *context, const redisReply *reply)
+static void answer_size(void *context, int64_t visible)
 {
     struct request *request = context;
-    int64_t counted = frame_integer(buffer_slice(&request->reply));
-    buffer_free(&request->reply);
-    resp_integer(&request->reply, corrected_count(request, counted, reply));
+    resp_integer(&request->reply, visible);
     request_finish(request);
 }
 
 void hide_edit_dbsize(struct request *request, struct slice reply)
 {
-    buffer_append(&request->reply, reply);
     if (frame_integer(reply) > 0)
-        ask_for_count(request, request->client->pool->db, on_size, request);
+        correct_count(request, request->client->pool->db,
+                      (struct correction){frame_integer(reply), answer_size, request});
     else
-        request_finish(request);
+        request_answer(request, reply);
 }
+
+/* RANDOMKEY */
 
 void hide_start_randomkey(struct request *request)
 {
     forward_or_replace(request, "pick");
 }
 
+static void on_pick(void *context, const redisReply *reply);
+
+/* The node that Redis's own answer came from is asked first, and then each master in turn. */
+static void pick_on_next_node(struct request *request)
+{
+    struct own_call call = visible_keys_call(request->client->pool->db, "pick");
+    call.node = request->tries == 0 ? request->node : topology_master(request->tries - 1);
+    request->tries++;
+    own_send(&call, on_pick, request);
+}
+
 static void on_pick(void *context, const redisReply *reply)
 {
     struct request *request = context;
+    if (reply->type == REDIS_REPLY_NIL && topology_is_cluster() &&
+        request->tries <= topology_master_count()) {
+        pick_on_next_node(request);
+        return;
+    }
     if (value_is_error(reply))
         resp_error(&request->reply, "%s", reply->str);
     else if (reply->type == REDIS_REPLY_NIL)
@@ -132,32 +180,34 @@ static void on_pick(void *context, const redisReply *reply)
 
 void hide_edit_randomkey(struct request *request, struct slice reply)
 {
-    if (!own_key_is(frame_text(reply))) {
+    if (own_key_is(frame_text(reply)) || (frame_is_null(reply) && topology_is_cluster()))
+        pick_on_next_node(request);
+    else
         request_answer(request, reply);
-        return;
-    }
-    struct own_call call = visible_keys_call(request->client->pool->db, "pick");
-    own_send(&call, on_pick, request);
 }
 
-/* Reads "db3:keys=" off the line. */
-static bool read_keyspace_line(struct slice *line, int64_t *db)
+/* INFO */
+
+/* Reads "db3:keys=12," off the line. */
+static bool read_keyspace_line(struct slice *line, int64_t *db, int64_t *keys)
 {
-    struct slice name, rest = *line;
-    if (!slice_starts_with(rest, SLICE("db")) || !slice_split(&rest, ':', &name) ||
-        !slice_to_integer(slice_from(name, 2), db) || !slice_starts_with(rest, SLICE("keys=")))
+    struct slice name, count, rest = *line;
+    if (!slice_take_prefix(&rest, "db") || !slice_split(&rest, ':', &name) || !slice_to_integer(name, db) ||
+        !slice_take_prefix(&rest, "keys=") || !slice_split(&rest, ',', &count) ||
+        !slice_to_integer(count, keys))
         return false;
-    *line = slice_from(rest, sizeof "keys=" - 1);
+    *line = rest;
     return true;
 }
 
-static void on_info_count(void *context, const redisReply *reply);
+static void on_info_count(void *context, int64_t visible);
 
 static void continue_info(struct info_edit *edit)
 {
+    int64_t keys;
     while (slice_split(&edit->rest, '\n', &edit->line)) {
-        if (read_keyspace_line(&edit->line, &edit->db)) {
-            ask_for_count(edit->request, (int)edit->db, on_info_count, edit);
+        if (read_keyspace_line(&edit->line, &edit->db, &keys)) {
+            correct_count(edit->request, (int)edit->db, (struct correction){keys, on_info_count, edit});
             return;
         }
         buffer_append(&edit->text, edit->line);
@@ -170,16 +220,11 @@ static void continue_info(struct info_edit *edit)
     free(edit);
 }
 
-static void on_info_count(void *context, const redisReply *reply)
+static void on_info_count(void *context, int64_t visible)
 {
     struct info_edit *edit = context;
-    struct slice counted_text;
-    int64_t counted;
-    if (!slice_split(&edit->line, ',', &counted_text) || !slice_to_integer(counted_text, &counted))
-        counted = 0;
-    int64_t count = corrected_count(edit->request, counted, reply);
-    if (count > 0)
-        buffer_printf(&edit->text, "db%" PRId64 ":keys=%" PRId64 ",%.*s\n", edit->db, count,
+    if (visible > 0)
+        buffer_printf(&edit->text, "db%" PRId64 ":keys=%" PRId64 ",%.*s\n", edit->db, visible,
                       (int)edit->line.size, edit->line.data);
     continue_info(edit);
 }

@@ -47,9 +47,13 @@ struct pool_link *lease_for(struct request *request)
 {
     struct client *client = request->client;
     struct pool_link *lease = lease_find(client, request->node);
-    if (!lease)
-        lease =
-            pool_lend(request->pool ? request->pool : client->pool, request->node, client, &client->leases);
+    if (!lease) {
+        struct pool *pool = request->pool ? request->pool : client->pool;
+        lease = pool_lend(pool, request->node, client, &client->leases);
+        /* This node would not tell it of changes. A closed connection makes it empty its cache. */
+        if (client->tracks_everywhere)
+            client_hang_up(client);
+    }
     lease->spoilt |= client->pinned;
     if (!(request->flags & HANDLING_BRIEF))
         label(client, lease);
@@ -114,10 +118,12 @@ void leases_keep_only(struct client *client, const struct node *node)
 {
     struct pool_link *lease, *next;
     DL_FOREACH_SAFE (client->leases, lease, next) {
-        if (lease->link->node != node) {
-            lease->spoilt = true;
-            pool_take_back(client->pool, lease);
-        }
+        if (lease->link->node == node)
+            continue;
+        if (lease_is_listening(lease) || client->tracks_everywhere)
+            client_hang_up(client);
+        lease->spoilt = true;
+        pool_take_back(client->pool, lease);
     }
 }
 

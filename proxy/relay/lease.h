@@ -19,7 +19,8 @@ bool lease_confines_to_pubsub(const struct client *client);
 bool leases_are_needed(const struct client *client);
 
 void leases_end(struct client *client);
-/* Closes all that do not lead to this node, since they no longer match the client's session. */
+/* Closes all that do not lead to this node, since they no longer match the client's session. A client that
+ * would lose a subscription by that is closed too. */
 void leases_keep_only(struct client *client, const struct node *node);
 /* Shows Redis that the client sends no more where it must know: so that nothing is popped for a client that
  * left while blocked, and so that a tunnel ends after its last reply. */

@@ -1,5 +1,6 @@
 #include "relay/pushes.h"
 
+#include "relay/cluster/subscriptions.h"
 #include "relay/forward.h"
 #include "relay/handling.h"
 #include "relay/hide.h"
@@ -7,6 +8,7 @@
 #include "relay/monitor.h"
 #include "relay/pacing.h"
 #include "upstream/own_keys.h"
+#include "upstream/topology.h"
 
 #include <ctype.h>
 
@@ -38,18 +40,27 @@ static void pass_on(struct pool_link *lease, struct slice frame)
     pacing_check_output(client, lease);
 }
 
-static bool is_notification_of_own_key(const struct push *push)
+/* Its channel reads __keyspace@0__:key or __keyevent@0__:event. */
+static bool is_notification(const struct push *push, struct slice *subject)
 {
-    struct slice name = push->channel, prefix;
-    if (!slice_starts_with(name, SLICE("__")) || !slice_split(&name, ':', &prefix) ||
-        !slice_contains(prefix, SLICE("@")))
-        return false;
-    return own_key_is(name) || own_key_is(frame_text(push->last));
+    struct slice prefix;
+    *subject = push->channel;
+    return slice_starts_with(*subject, SLICE("__")) && slice_split(subject, ':', &prefix) &&
+           slice_contains(prefix, SLICE("@"));
+}
+
+static bool is_withheld(const struct pool_link *lease, const struct push *push)
+{
+    struct slice subject;
+    if (is_notification(push, &subject))
+        return own_key_is(subject) || own_key_is(frame_text(push->last));
+    bool is_published = slice_is(push->kind, "message") || slice_is(push->kind, "pmessage");
+    return is_published && subscriptions_are_mirrored_on(lease);
 }
 
 static void pass_message(struct pool_link *lease, struct slice frame, const struct push *push)
 {
-    if (is_notification_of_own_key(push))
+    if (is_withheld(lease, push))
         return;
     if (push->last.data[0] != '*' || !slice_contains(push->last, SLICE(OWN_PREFIX))) {
         pass_on(lease, frame);
@@ -83,6 +94,31 @@ static struct request *awaiting_confirmation(const struct pool_link *lease, stru
     return awaits ? request : NULL;
 }
 
+/* A command gets a confirmation for each channel, and the last of them is its reply. */
+static void take_confirmation(struct pool_link *lease, struct slice frame, const struct push *push,
+                              int64_t left)
+{
+    struct client *client = lease->holder;
+    struct request *request = awaiting_confirmation(lease, push->kind);
+    bool is_of_shard = slice_is(push->kind, "ssubscribe") || slice_is(push->kind, "sunsubscribe");
+    struct buffer recounted = {0};
+    if (is_of_shard) {
+        subscriptions_recount(client, frame, push->last, &recounted);
+        frame = buffer_slice(&recounted);
+    }
+    if (request &&
+        (request->args.count > 1 ? ++request->confirmations == request->args.count - 1 : left == 0)) {
+        request->silent = false; /* CLIENT REPLY does not silence pushes */
+        link_answer(lease->link, frame);
+    } else if (is_of_shard && !request && topology_is_cluster()) {
+        client_hang_up(
+            client); /* the channel's slot has moved; libraries subscribe anew when they reconnect */
+    } else if (is_of_shard || !subscriptions_are_mirrored_on(lease)) {
+        pass_on(lease, frame);
+    }
+    buffer_free(&recounted);
+}
+
 static bool take_push(struct pool_link *lease, struct slice frame, const struct push *push)
 {
     struct request *request = awaiting_confirmation(lease, push->kind);
@@ -91,17 +127,12 @@ static bool take_push(struct pool_link *lease, struct slice frame, const struct 
     if (!is_typed && !request && (lease->holder->pool->protocol == 3 || !lease_is_listening(lease)))
         return false;
     int64_t left = note_confirmation(&lease->subscriptions, push);
-    if (request && (request->args.count > 1 ? ++request->tries == request->args.count - 1 : left == 0)) {
-        request->silent = false; /* CLIENT REPLY does not silence pushes */
-        link_answer(lease->link, frame);
-        return true;
-    }
-    if (!is_typed && left < 0 && !slice_contains(push->kind, SLICE("message")))
-        return false;
-    if (left < 0)
+    if (left >= 0)
+        take_confirmation(lease, frame, push, left);
+    else if (is_typed || slice_contains(push->kind, SLICE("message")))
         pass_message(lease, frame, push);
     else
-        pass_on(lease, frame);
+        return false;
     return true;
 }
 

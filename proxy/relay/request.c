@@ -66,7 +66,7 @@ struct request *request_new(struct client *client)
     return request;
 }
 
-struct request *request_new_helper(struct request *parent, struct words *words, request_edit edit)
+struct request *request_new_helper(struct request *parent, struct slice frame, request_edit edit)
 {
     struct request *request = request_new(parent->client);
     request->silent = true;
@@ -76,11 +76,8 @@ struct request *request_new_helper(struct request *parent, struct words *words, 
     request->slot = parent->slot;
     if (parent->pool)
         request->pool = pool_retain(parent->pool);
-    struct buffer command = {0};
-    words_finish(words, &command);
-    request->frame = buffer_slice(&command);
+    request->frame = frame;
     request_keep(request);
-    buffer_free(&command);
     return request;
 }
 
@@ -149,14 +146,16 @@ void request_finish(struct request *request)
         release(request);
         return;
     }
-    if (request->command)
+    if (request->command && !request->finished)
         command_note_call(request->command, loop_now_us() - request->started_us);
     /* Redis aborts a transaction in which it refused a command, and the proxy's refusals count the same. */
     if (client->transaction.open && !request->answered && frame_is_error(buffer_slice(&request->reply)))
         client->transaction.refused = true;
     request->state = REQUEST_DONE;
     client->reply_bytes += buffer_size(&request->reply);
-    if (request == client->queue)
+    if (request->finished)
+        request->finished(request);
+    else if (request == client->queue)
         answer_finished_heads(client);
 }
 

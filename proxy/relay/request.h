@@ -35,6 +35,7 @@ struct request {
     struct command *command; /* NULL for the relay's own helpers */
     unsigned flags;          /* of its handling */
     request_edit edit;
+    void (*finished)(struct request *request);                   /* set for a part of a larger request */
     void (*script_done)(void *context, const redisReply *reply); /* of a verb in a transaction */
     bool writes;                                                 /* it has keys to stamp */
     bool silent;                                                 /* its reply is dropped */
@@ -43,7 +44,7 @@ struct request {
     bool was_queued; /* it runs, or ran, as part of a transaction */
     bool on_lease, stamped_ahead;
     bool asking; /* ASKING goes before it */
-    unsigned tries;
+    unsigned tries, confirmations;
     int slot;
     struct node *node;
     struct pool *pool; /* if set, a reference to the pool that it uses in place of the client's */
@@ -68,8 +69,8 @@ bool request_is_abandoned(const struct request *request);
 /* A request at the end of the client's queue. Until it is finished, the client is not freed. */
 struct request *request_new(struct client *client);
 /* A silent request for a command of the relay's own, to the same node as `parent`, which is its context.
- * Takes the words. Pass it to forward_request. */
-struct request *request_new_helper(struct request *parent, struct words *words, request_edit edit);
+ * Pass it to forward_request. */
+struct request *request_new_helper(struct request *parent, struct slice frame, request_edit edit);
 
 /* Copies the frame and the arguments, so that they outlive the client's input. */
 void request_keep(struct request *request);
@@ -81,6 +82,11 @@ void request_rewrite_as(struct request *request, struct words *words);
 void request_deliver(struct request *request, struct slice bytes);
 /* Passes on the reply and finishes. */
 void request_answer(struct request *request, struct slice reply);
+/* Hands a reply to the request's edit, or without one to the client. */
+static inline void request_take_reply(struct request *request, struct slice reply)
+{
+    (request->edit ? request->edit : request_answer)(request, reply);
+}
 
 /* Takes the request out of its client's queue, and returns a new one that stands in its place. */
 struct request *request_set_aside(struct request *request);

@@ -44,7 +44,7 @@ static void answer(struct request *request)
 {
     struct buffer reply = request->reply;
     request->reply = (struct buffer){0};
-    (request->edit ? request->edit : request_answer)(request, buffer_slice(&reply));
+    request_take_reply(request, buffer_slice(&reply));
     buffer_free(&reply);
 }
 

@@ -4,6 +4,7 @@
 #include "relay/forward.h"
 #include "relay/lease.h"
 #include "relay/transaction.h"
+#include "upstream/topology.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -116,12 +117,21 @@ void session_start_hello(struct request *request)
 }
 
 /* The id of a link that others share must not pass for the client's, or CLIENT KILL would hit them all. */
-static void put_own_id(struct request *request, struct slice reply)
+static void write_hello_reply(struct request *request, struct slice reply)
 {
-    struct slice id = frame_field(reply, "id");
-    buffer_append(&request->reply, (struct slice){reply.data, (size_t)(id.data - reply.data)});
-    resp_integer(&request->reply, (int64_t)request->client->id);
-    buffer_append(&request->reply, slice_from(reply, (size_t)(id.data - reply.data) + id.size));
+    struct slice fields = {0}, name, value;
+    size_t count;
+    frame_open(reply, &fields, &count);
+    buffer_append(&request->reply, (struct slice){reply.data, reply.size - fields.size});
+    while (frame_next(&fields, &name) && frame_next(&fields, &value)) {
+        buffer_append(&request->reply, name);
+        if (slice_is(frame_text(name), "id") && !request->on_lease)
+            resp_integer(&request->reply, (int64_t)request->client->id);
+        else if (slice_is(frame_text(name), "mode") && topology_is_cluster())
+            resp_bulk_text(&request->reply, "standalone");
+        else
+            buffer_append(&request->reply, value);
+    }
 }
 
 void session_edit_hello(struct request *request, struct slice reply)
@@ -135,11 +145,8 @@ void session_edit_hello(struct request *request, struct slice reply)
         if (hello.name.data)
             note_name(request, hello.name);
     }
-    if (!request->on_lease && frame_field(reply, "id").size > 0) {
-        put_own_id(request, reply);
-        reply = SLICE("");
-    }
-    answer_change(request, reply);
+    write_hello_reply(request, reply);
+    answer_change(request, SLICE(""));
 }
 
 static bool parse_database(const struct request *request, int *db)
@@ -183,12 +190,13 @@ void session_edit_reset(struct request *request, struct slice reply)
     struct client *client = request->client;
     if (!frame_is_error(reply)) {
         transaction_forget(client);
+        client->tracks_everywhere = false;
+        for (struct pool_link *lease = client->leases; lease; lease = lease->next) {
+            lease->subscriptions = (struct subscriptions){0};
+            lease->monitoring = false;
+        }
         change_pool(request, (struct credentials){0}, 0, 2);
         leases_keep_only(client, client->pinned ? request->node : NULL);
-        if (client->leases) {
-            client->leases->subscriptions = (struct subscriptions){0};
-            client->leases->monitoring = false;
-        }
         set_text(&client->name, SLICE(""));
         client->reply_mode = REPLIES_ON;
         client->standing = STANDING_UNCHECKED;

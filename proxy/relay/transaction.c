@@ -1,5 +1,6 @@
 #include "relay/transaction.h"
 
+#include "relay/cluster/replay.h"
 #include "relay/forward.h"
 #include "relay/handling.h"
 #include "relay/lease.h"
@@ -29,6 +30,8 @@ static void on_queued(struct request *stand_in, struct slice reply)
     struct transaction *transaction = &stand_in->client->transaction;
     struct request *request = stand_in->context;
     bool is_verb = request->script_done != NULL;
+    if (replay_note_reply(stand_in, reply))
+        reply = SLICE("+QUEUED\r\n");
     if (frame_is_error(reply)) {
         transaction->doomed = true;
         discard(request);
@@ -51,7 +54,7 @@ void transaction_queue(struct request *request)
     stand_in->flags = HANDLING_IMMEDIATE;
     stand_in->silent = request->silent;
     stand_in->frame = request->frame;
-    stand_in->node = request->node;
+    stand_in->node = request->client->transaction.node;
     stand_in->slot = request->slot;
     request->was_queued = true;
     if (request->writes)
@@ -61,19 +64,40 @@ void transaction_queue(struct request *request)
 
 void transaction_edit_multi(struct request *request, struct slice reply)
 {
-    request->client->transaction.open |= !frame_is_error(reply);
+    if (!frame_is_error(reply)) {
+        request->client->transaction.open = true;
+        request->client->transaction.node = request->node;
+    }
     request_answer(request, reply);
+}
+
+static void note_watch(struct client *client, struct node *node)
+{
+    struct transaction *transaction = &client->transaction;
+    /* Only one node's watches can guard the transaction, which must therefore fail. */
+    struct pool_link *earlier = transaction->node != node ? lease_find(client, transaction->node) : NULL;
+    if (earlier) {
+        link_send_ignored(earlier->link, SLICE("*1\r\n$7\r\nUNWATCH\r\n"));
+        transaction->placement.misplaced = true;
+    }
+    transaction->watching = true;
+    transaction->node = node;
 }
 
 void transaction_edit_watch(struct request *request, struct slice reply)
 {
-    request->client->transaction.watching |= !frame_is_error(reply);
+    bool is_queued = request->client->transaction.open;
+    if ((is_queued || !frame_is_error(reply)) && replay_note_reply(request, reply))
+        reply = SLICE("-ERR WATCH inside MULTI is not allowed\r\n");
+    if (!frame_is_error(reply))
+        note_watch(request->client, request->node);
     request_answer(request, reply);
 }
 
 void transaction_edit_unwatch(struct request *request, struct slice reply)
 {
-    request->client->transaction.watching &= frame_is_error(reply);
+    if (!frame_is_error(reply) && !request->was_queued)
+        transaction_forget(request->client);
     request_answer(request, reply);
 }
 
@@ -120,7 +144,8 @@ void transaction_start_exec(struct request *request)
     request->exchange.opens_array = transaction->open;
     transaction->exec = request;
     struct pool_link *lease = lease_find(request->client, request->node);
-    if (transaction->refused && lease)
+    if (lease && transaction->open &&
+        (transaction->refused || (transaction->watching && transaction->placement.misplaced)))
         link_send_ignored(lease->link, SLICE("*1\r\n$3\r\nGET\r\n")); /* so that Redis refuses one too */
     else if (transaction->open && !transaction->doomed && request->args.count == 1)
         stamp_queued_writes(request);
@@ -149,6 +174,8 @@ void transaction_edit_exec(struct request *request, struct slice reply)
     struct client *client = request->client;
     struct slice elements;
     size_t count;
+    if (client->transaction.open && replay_if_misplaced(request, reply))
+        return;
     if (client->transaction.open && frame_open(reply, &elements, &count))
         expect_elements(request, count);
     if (client->transaction.open || slice_starts_with(reply, SLICE("-EXECABORT")))

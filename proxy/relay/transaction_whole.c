@@ -57,7 +57,8 @@ static bool survey_input(const struct client *client, struct slice input, struct
 
 static void end_watches(struct request *request, struct slice replies)
 {
-    request->client->transaction.watching &= frame_is_error(replies);
+    if (!frame_is_error(replies))
+        transaction_forget(request->client);
     request_answer(request, replies);
 }
 

@@ -87,8 +87,6 @@ void verb_run_script(struct request *request, struct own_call *call, own_done do
     request_rewrite(request, &command);
     request->script_done = done;
     request->edit = on_queued_script;
-    request->slot = topology_is_cluster() ? call->slot : NO_SLOT;
-    request->node = topology_node(request->slot);
     forward_request(request);
 }
 

@@ -1,15 +1,24 @@
 --#include "upstream/prelude.lua"
 -- Looks at a database as clients see it. KEYS are the proxy's own. ARGV[1] asks for the number of the other
 -- keys ('count'), for the number of the proxy's ('own'), or for a random one of the others ('pick').
-local own = call('EXISTS', unpack(KEYS))
-if ARGV[1] == 'own' then return own end
-if ARGV[1] == 'count' then return call('DBSIZE') - own end
+if ARGV[1] == 'own' then return call('EXISTS', unpack(KEYS)) end
+if ARGV[1] == 'count' then return call('DBSIZE') - call('EXISTS', unpack(KEYS)) end
 
-local is_own = {}
-for _, key in ipairs(KEYS) do is_own[key] = true end
--- RANDOMKEY deletes the expired keys that it meets, so the count is taken anew each time.
-while call('DBSIZE') > own do
-    local key = call('RANDOMKEY')
-    if not is_own[key] then return key end
+local function is_own(key)
+    return key:sub(1, 11) == '__lcnproxy:'
 end
+
+for _ = 1, 100 do
+    local key = call('RANDOMKEY')
+    if not key or not is_own(key) then return key end
+end
+-- Nearly all keys are the proxy's, and it has few.
+local cursor = '0'
+repeat
+    local page = call('SCAN', cursor, 'COUNT', 100)
+    for _, key in ipairs(page[2]) do
+        if not is_own(key) then return key end
+    end
+    cursor = page[1]
+until cursor == '0'
 return false

@@ -6,22 +6,21 @@
 #include "settings/settings.h"
 #include "upstream/own.h"
 
-static void send_step(struct request *wait, struct words words, struct buffer *command, request_edit next)
+static void send_step(struct request *wait, struct buffer *command, request_edit next)
 {
-    struct request *step = request_new_helper(wait, &words, next);
+    struct request *step = request_new_helper(wait, buffer_slice(command), next);
+    buffer_free(command);
     step->flags = HANDLING_PRIVATE | HANDLING_STATEFUL;
-    if (command)
-        request_rewrite(step, command);
     forward_request(step);
 }
 
 /* A user without a password takes any. */
 static void sign_in(struct request *wait, struct slice user, struct slice password, request_edit next)
 {
-    struct words auth = WORDS("AUTH");
-    words_add(&auth, user);
-    words_add(&auth, password);
-    send_step(wait, auth, NULL, next);
+    struct slice words[] = {SLICE("AUTH"), user, password};
+    struct buffer auth = {0};
+    resp_command(&auth, (struct args){words, COUNT_OF(words)});
+    send_step(wait, &auth, next);
 }
 
 static void send_wait(struct request *step, struct slice reply)
@@ -52,7 +51,7 @@ static void touch(struct request *wait, request_edit next)
 {
     struct buffer script = {0};
     stamp_encode_touch(wait->slot, &script);
-    send_step(wait, WORDS("EVAL"), &script, next);
+    send_step(wait, &script, next);
 }
 
 static void touch_as_proxy(struct request *step, struct slice reply)

@@ -202,19 +202,19 @@ static bool find_range(const struct key_spec *spec, struct args args, int64_t *f
         *last = *first + (count - *first) / spec->limit + spec->last;
     } else {
         *last = count + spec->last;
-        /* As in MSET a 1 b. */
-        if (spec->last == -1 && (count - *first) % spec->step != 0)
-            return false;
     }
     return *last < count;
 }
 
-static bool find_by_spec(const struct key_spec *spec, struct args args)
+static bool find_by_spec(const struct key_spec *spec, struct args args, enum key_choice choice)
 {
     int64_t first = find_begin(spec, args), last;
     if (first == 0 || first >= (int64_t)args.count)
         return true;
     if (!find_range(spec, args, &first, &last))
+        return false;
+    /* MSET a 1 b writes nothing, but a Cluster routes it by its keys before it finds that out. */
+    if (choice == KEYS_WRITTEN && spec->last == -1 && (last + 1 - first) % spec->step != 0)
         return false;
     for (int64_t at = first; at <= last; at += spec->step)
         add_key(args.at[at]);
@@ -230,7 +230,7 @@ struct args key_specs_find(const struct key_specs *specs, struct args args, enum
     if (by_quirk)
         specs->quirk->find(args, choice);
     for (size_t i = 0; i < specs->count && !by_quirk; i++)
-        if ((choice == KEYS_ALL || specs->at[i].written) && !find_by_spec(&specs->at[i], args))
+        if ((choice == KEYS_ALL || specs->at[i].written) && !find_by_spec(&specs->at[i], args, choice))
             return (struct args){0};
     return (struct args){(struct slice *)(void *)found.block, buffer_size(&found) / sizeof(struct slice)};
 }

@@ -6,12 +6,13 @@
 #include "upstream/sentinel.h"
 
 #include <stdlib.h>
+#include <uthash.h>
 
 static struct node *home;
 static struct node *owners[SLOT_COUNT];
 static struct node *masters[SLOT_COUNT]; /* sorted by name, so every proxy counts them alike */
 static size_t master_count;              /* 0 outside a Cluster */
-static uint64_t epoch;
+static uint64_t epoch, layout_mark;
 
 void topology_start(void)
 {
@@ -51,6 +52,19 @@ struct node *topology_master(size_t index)
     return index < master_count ? masters[index] : home;
 }
 
+int topology_first_slot(const struct node *master)
+{
+    for (int slot = 0; slot < SLOT_COUNT; slot++)
+        if (owners[slot] == master)
+            return slot;
+    return NO_SLOT;
+}
+
+uint64_t topology_layout_mark(void)
+{
+    return layout_mark;
+}
+
 bool topology_slot_is_migrating(int slot)
 {
     return slot != NO_SLOT && discovery_saw_migration(slot);
@@ -88,9 +102,16 @@ static void note_new_owners(void)
 {
     size_t earlier_count = master_count;
     master_count = 0;
-    for (int slot = 0; slot < SLOT_COUNT; slot++)
-        if (owners[slot] && (slot == 0 || owners[slot] != owners[slot - 1]) && !is_master(owners[slot]))
+    layout_mark = 0;
+    for (int slot = 0; slot < SLOT_COUNT; slot++) {
+        if (!owners[slot] || (slot > 0 && owners[slot] == owners[slot - 1]))
+            continue;
+        unsigned name_hash;
+        HASH_VALUE(owners[slot]->name, strlen(owners[slot]->name), name_hash);
+        layout_mark = layout_mark * 31 + name_hash + (uint64_t)slot;
+        if (!is_master(owners[slot]))
             masters[master_count++] = owners[slot];
+    }
     qsort(masters, master_count, sizeof(struct node *), compare_names);
     if (master_count > 0 && !is_master(home))
         home = masters[0];
@@ -131,23 +152,41 @@ static bool read_target(struct node *from, struct slice text, int64_t *slot, str
     return true;
 }
 
+static enum redirect_kind kind_of(struct slice error)
+{
+    /* Redis marks an error that was raised inside a script, which may have written by then. */
+    if (!topology_is_cluster() || slice_contains(error, SLICE(" script: ")))
+        return REDIRECT_NONE;
+    if (slice_starts_with(error, SLICE("MOVED ")))
+        return REDIRECT_MOVED;
+    if (slice_starts_with(error, SLICE("ASK ")))
+        return REDIRECT_ASK;
+    if (slice_starts_with(error, SLICE("TRYAGAIN ")) || slice_starts_with(error, SLICE("CLUSTERDOWN ")))
+        return REDIRECT_LATER;
+    return REDIRECT_NONE;
+}
+
+bool topology_is_redirect(struct slice error)
+{
+    return kind_of(error) != REDIRECT_NONE;
+}
+
 enum redirect_kind topology_redirect(struct node *from, struct slice error, struct node **to)
 {
-    if (!topology_is_cluster())
-        return REDIRECT_NONE;
-    if (slice_starts_with(error, SLICE("TRYAGAIN ")) || slice_starts_with(error, SLICE("CLUSTERDOWN "))) {
-        topology_doubt();
-        return REDIRECT_LATER;
-    }
-    bool moved = slice_starts_with(error, SLICE("MOVED "));
+    enum redirect_kind kind = kind_of(error);
+    if (kind == REDIRECT_NONE)
+        return kind;
+    topology_doubt();
+    if (kind == REDIRECT_LATER)
+        return kind;
+    struct slice code;
     int64_t slot;
-    if (!slice_take_prefix(&error, moved ? "MOVED " : "ASK ") || !read_target(from, error, &slot, to))
+    if (!slice_split(&error, ' ', &code) || !read_target(from, error, &slot, to))
         return REDIRECT_NONE;
     stats.cluster_redirects++;
-    topology_doubt();
-    if (moved && owners[slot] != *to) {
+    if (kind == REDIRECT_MOVED && owners[slot] != *to) {
         owners[slot] = *to;
         note_new_owners();
     }
-    return moved ? REDIRECT_MOVED : REDIRECT_ASK;
+    return kind;
 }

@@ -18,6 +18,10 @@ struct node *topology_node(int slot);
 size_t topology_master_count(void);
 /* In an order that stays the same while the set of masters does. */
 struct node *topology_master(size_t index);
+/* The lowest slot that the master serves, or NO_SLOT. */
+int topology_first_slot(const struct node *master);
+/* A hash of which node has which slot, the same in every proxy. */
+uint64_t topology_layout_mark(void);
 /* Whether, at the last look, the slot was being moved between nodes. */
 bool topology_slot_is_migrating(int slot);
 /* Rises whenever any slot gets another node. */
@@ -37,5 +41,7 @@ enum redirect_kind {
     REDIRECT_LATER, /* TRYAGAIN or CLUSTERDOWN: the command did not run, and may shortly */
 };
 
+/* Whether an error's text says that the command did not run because of where its slot is. */
+bool topology_is_redirect(struct slice error);
 /* Reads an error's text as `from` sent it. MOVED and ASK set `to`, and MOVED corrects the slot's node. */
 enum redirect_kind topology_redirect(struct node *from, struct slice error, struct node **to);

@@ -1,5 +1,6 @@
 """A real Redis Cluster on loopback. Redis keeps a new one down for two seconds, so tests share it."""
 
+import contextlib
 import itertools
 from pathlib import Path
 
@@ -55,6 +56,7 @@ class Cluster:
         others = self.live_nodes()
         node = self._new_node().start()
         self._introduce((node, other) for other in others)
+        self.wait_until_ok()
         return node
 
     def live_nodes(self):
@@ -79,6 +81,32 @@ class Cluster:
         ranges = self.live_nodes()[0].call("CLUSTER", "SLOTS")
         port = next(master[1] for first, last, master, *_ in ranges if first <= slot <= last)
         return next(node for node in self.nodes if node.port == port)
+
+    def tag_on(self, node):
+        """A hash tag, with its braces, whose slot this node serves."""
+        return next(tag for tag in map("{{{}}}".format, itertools.count()) if self.owner_of(tag) is node)
+
+    @contextlib.contextmanager
+    def migrating(self, key):
+        """Moves the key's slot to another master. Yields a function that moves some of its keys early."""
+        slot, source = self.slot_of(key), self.owner_of(key)
+        target = next(master for master in self.live_masters() if master is not source)
+
+        def move(*keys):
+            source.call("MIGRATE", LOOPBACK, target.port, "", 0, 5000, "KEYS", *keys)
+
+        target.call("CLUSTER", "SETSLOT", slot, "IMPORTING", self.id_of(source))
+        source.call("CLUSTER", "SETSLOT", slot, "MIGRATING", self.id_of(target))
+        yield move
+        while rest := source.call("CLUSTER", "GETKEYSINSLOT", slot, 1000):
+            move(*rest)
+        others = [master for master in self.live_masters() if master not in (source, target)]
+        for master in [target, source, *others]:
+            master.call("CLUSTER", "SETSLOT", slot, "NODE", self.id_of(target))
+        # The next move must start from this one's epoch, or gossip could undo it.
+        epoch = parse_info(target.call("CLUSTER", "INFO"))["cluster_my_epoch"]
+        for master in (source, *others):
+            wait_until(lambda: parse_info(master.call("CLUSTER", "INFO"))["cluster_current_epoch"] >= epoch)
 
     def flush(self):
         for master in self.live_masters():

@@ -103,7 +103,9 @@ class StampChecker:
             for key, content, lcn in zip(keys, zip(seen[::2], seen[1::2]), numbers):
                 exists, floor = content[0] is not None, self.floors.get((db, key), 0)
                 assert (lcn is not None) == exists, f"{key} in database {db} after {batch}"
-                if exists and content != self.contents.get((db, key)):
+                # SORT changes the encoding of a sorted set that it reads.
+                was_sorted = any(words[:2] == ["sort", key] for words in batch)
+                if exists and content != self.contents.get((db, key)) and not was_sorted:
                     assert lcn > floor, f"{key} in database {db} changed unstamped in {batch}"
                     self.changes += 1
                 self.contents[db, key] = content

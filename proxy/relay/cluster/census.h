@@ -1,0 +1,11 @@
+/* census.h: how many of a Cluster's keys are the proxy's own. Each slot has some, so this takes a while. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef void (*census_done)(void *context, int64_t own_keys);
+
+/* With `may_be_stale`, a costly count from the last few seconds is good enough. `done` may then run at once.
+ */
+void census_count_own_keys(bool may_be_stale, census_done done, void *context);

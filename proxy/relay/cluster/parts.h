@@ -1,0 +1,31 @@
+/* parts.h: serving one command by several. Each part is a request of its own, right behind the whole in the
+ * client's queue, so it is stamped, ordered and redirected like any other. */
+#pragma once
+
+#include "relay/request.h"
+
+struct parts;
+
+/* Gets the parts' replies in the order they were added, and must see that the whole is finished. */
+typedef void (*parts_merge)(struct request *whole, struct args replies);
+
+struct parts *parts_begin(struct request *whole, parts_merge merge);
+/* Returns a part with the whole's command and flags, for the caller to forward. */
+struct request *parts_add(struct parts *parts, struct slice frame, struct node *node, int slot);
+/* Says that all parts are added. The merge may run before this returns. */
+void parts_end(struct parts *parts);
+
+/* If a part failed, answers the whole with the first error and returns true. */
+bool parts_pass_error(struct request *whole, struct args replies);
+/* The first reply that is no error, or else the first. */
+struct slice parts_first_success(struct args replies);
+/* Answers the whole, by way of its edit, and frees `reply`. */
+void parts_answer(struct request *whole, struct buffer *reply);
+
+/* Merges. Each passes on the first error, except for parts_any_success. */
+void parts_first(struct request *whole, struct args replies);
+void parts_any_success(struct request *whole, struct args replies);
+void parts_sum(struct request *whole, struct args replies);
+/* Of integers, or of arrays of integers place by place. */
+void parts_least(struct request *whole, struct args replies);
+void parts_concatenate(struct request *whole, struct args replies);

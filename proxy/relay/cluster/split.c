@@ -1,0 +1,105 @@
+#include "relay/cluster/split.h"
+
+#include "relay/cluster/parts.h"
+#include "relay/forward.h"
+#include "upstream/topology.h"
+
+#include <stdlib.h>
+
+struct splitting {
+    const char *name;
+    size_t words_per_key;
+    parts_merge merge;
+};
+
+struct place {
+    int slot;
+    size_t word; /* where the key stands in the command */
+};
+
+struct places {
+    struct place *at;
+    size_t count;
+};
+
+static int compare_places(const void *left, const void *right)
+{
+    const struct place *a = left, *b = right;
+    return a->slot != b->slot ? a->slot - b->slot : (a->word > b->word) - (a->word < b->word);
+}
+
+/* The keys by slot. Within a slot they keep their order, so of two values for one key the last still wins. */
+static struct places sort_keys(struct args args, size_t words_per_key)
+{
+    struct places places = {.count = (args.count - 1) / words_per_key};
+    places.at = alloc_zeroed(places.count * sizeof *places.at);
+    for (size_t i = 0, word = 1; i < places.count; i++, word += words_per_key)
+        places.at[i] = (struct place){topology_slot(args.at[word]), word};
+    qsort(places.at, places.count, sizeof *places.at, compare_places);
+    return places;
+}
+
+static void merge_values(struct request *whole, struct args replies)
+{
+    if (parts_pass_error(whole, replies))
+        return;
+    struct places places = sort_keys(whole->args, 1);
+    struct slice *values = alloc_zeroed(whole->args.count * sizeof *values), elements, value;
+    size_t taken = 0, count;
+    for (size_t i = 0; i < replies.count && frame_open(replies.at[i], &elements, &count); i++)
+        while (taken < places.count && frame_next(&elements, &value))
+            values[places.at[taken++].word] = value;
+
+    struct buffer reply = {0};
+    resp_array(&reply, taken);
+    for (size_t word = 1; word < whole->args.count; word++)
+        buffer_append(&reply, values[word]);
+    free(values);
+    free(places.at);
+    parts_answer(whole, &reply);
+}
+
+static const struct splitting table[] = {
+    {"mget", 1, merge_values}, {"mset", 2, parts_first}, {"del", 1, parts_sum},
+    {"unlink", 1, parts_sum},  {"exists", 1, parts_sum}, {"touch", 1, parts_sum},
+};
+
+static void send_part(struct parts *parts, struct words *words, int slot)
+{
+    struct buffer command = {0};
+    words_finish(words, &command);
+    forward_request(parts_add(parts, buffer_slice(&command), topology_node(slot), slot));
+    buffer_free(&command);
+}
+
+static void send_parts(struct request *whole, const struct splitting *splitting)
+{
+    struct args args = whole->args;
+    struct places places = sort_keys(args, splitting->words_per_key);
+    struct parts *parts = parts_begin(whole, splitting->merge);
+    struct words words = {0};
+    for (size_t i = 0; i < places.count; i++) {
+        if (words.count == 0)
+            words_add(&words, args.at[0]);
+        for (size_t j = 0; j < splitting->words_per_key; j++)
+            words_add(&words, args.at[places.at[i].word + j]);
+        if (i + 1 == places.count || places.at[i + 1].slot != places.at[i].slot)
+            send_part(parts, &words, places.at[i].slot);
+    }
+    free(places.at);
+    parts_end(parts);
+}
+
+bool split_start(struct request *request)
+{
+    for (const struct splitting *row = table; row < table + COUNT_OF(table); row++) {
+        if (strcmp(request->command->name, row->name) != 0)
+            continue;
+        if ((request->args.count - 1) % row->words_per_key != 0)
+            request_fail(request, "ERR wrong number of arguments for '%s' command", row->name);
+        else
+            send_parts(request, row);
+        return true;
+    }
+    return false;
+}

@@ -1,0 +1,108 @@
+"""Commands over the keys of several slots, or of all."""
+
+import pytest
+
+from support import Twins, as_dict, commands, parse_info, run_differential
+
+
+def fill(client, count):
+    keys = [b"key:%d" % number for number in range(count)]
+    assert client("MSET", *(word for key in keys for word in (key, key))) == b"OK"
+    return keys
+
+
+def scan_all(client, *options):
+    cursor, found = 0, []
+    while cursor != b"0":
+        cursor, page = client("SCAN", cursor, *options)
+        found += page
+    return found
+
+
+@pytest.mark.parametrize("sharing", ["yes", "no"])
+def test_random_commands_get_the_bytes_of_a_standalone_server(start_proxy, cluster, redis, sharing):
+    run_differential(start_proxy(cluster, share_connections=sharing), redis, seed=len(sharing), cluster=True)
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_split_commands_answer_as_whole_ones(proxy, redis, protocol):
+    Twins(proxy, redis).transcript(
+        "MSET a 1 b 2 a 3 c 4; RPUSH l x; MGET c a none l b a; EXISTS a a b none; TOUCH a b none;"
+        "MSET a 1 b; DEL a a b none; UNLINK c l; MGET a b; DBSIZE; RANDOMKEY; KEYS *", protocol=protocol)
+
+
+def test_every_key_of_a_split_write_is_stamped(client):
+    keys = fill(client, 300)
+    assert client("MGET", *reversed(keys)) == keys[::-1]
+    assert None not in client.pipeline(("LCN", "GET", key) for key in keys)
+
+
+def test_a_split_write_that_names_a_key_of_the_proxy_writes_nothing(client):
+    assert "belong to lcnproxy" in client.error("MSET", "a", 1, "__lcnproxy:x", 2)
+    assert client("DBSIZE") == 0
+
+
+@pytest.mark.parametrize("command", ["MSETNX a 1 b 2", "RENAME a b", "BLPOP a b 1", "EVAL '' 2 a b"])
+def test_other_commands_need_one_slot(client, command):
+    assert client.error(*commands(command)[0]).startswith("CROSSSLOT")
+
+
+# The larger number makes each node count the proxy's keys slot by slot.
+@pytest.mark.parametrize("count", [40, 9000])
+def test_listing_and_counting_cover_every_master_and_leave_out_the_proxys_keys(client, count):
+    keys = fill(client, count)
+    client("TIMEOUT", "SET", "task", "EX", 100)
+    client.pipeline(("EXPIRE", key, 100) for key in keys[:20])
+    assert sorted(client("KEYS", "*")) == sorted(scan_all(client, "COUNT", 500)) == sorted(keys)
+    assert sorted(scan_all(client, "MATCH", "key:?", "COUNT", 500)) == keys[:10]
+    assert client("DBSIZE") == count
+    assert parse_info(client("INFO", "keyspace"))["db0"].startswith(f"keys={count},expires=20,")
+
+    client("DEL", *keys[1:])
+    assert {client("RANDOMKEY") for _ in range(10)} == {keys[0]}
+    client("DEL", keys[0])
+    assert client.pipeline(commands("RANDOMKEY; DBSIZE")) == [None, 0]
+
+
+def test_a_bad_cursor_is_refused(client):
+    assert client.error("SCAN", "soon") == "ERR invalid cursor"
+    assert "syntax" in client.error("SCAN", 0, "NOSUCH")
+
+
+@pytest.mark.parametrize("flush", ["FLUSHALL", "FLUSHDB"])
+def test_a_flush_empties_every_master_and_later_writes_are_stamped(client, cluster, flush):
+    fill(client, 50)
+    assert client.pipeline(commands(f"SET a 1; {flush}; SET b 1; KEYS *"))[3] == [b"b"]
+    assert client("LCN", "GET", "b") > 0
+    assert sum(master.call("DBSIZE") for master in cluster.masters) == 2
+
+
+def test_scripts_and_functions_are_loaded_on_every_master(client, cluster, tags):
+    sha = client("SCRIPT", "LOAD", "return redis.call('INCR', KEYS[1])")
+    library = "#!lua name=lib\nredis.register_function('up', function(k) return redis.call('INCR', k[1]) end)"
+    client("FUNCTION", "LOAD", library)
+    for tag in tags:
+        assert (client("EVALSHA", sha, 1, tag), client("FCALL", "up", 1, tag)) == (1, 2)
+    assert client("SCRIPT", "EXISTS", sha, "0" * 40) == [1, 0]
+    cluster.masters[1].call("SCRIPT", "FLUSH")
+    assert client("SCRIPT", "EXISTS", sha) == [0]
+    assert client.error("SCRIPT", "KILL").startswith("NOTBUSY")
+    client("FUNCTION", "FLUSH")
+    assert all(master.call("FUNCTION", "LIST") == [] for master in cluster.masters)
+
+
+def test_a_blocked_client_is_served_on_any_master(proxy, client, cluster, tags):
+    for master, tag in zip(cluster.masters, tags):
+        client.send("BLMOVE", f"{tag}from", f"{tag}to", "LEFT", "LEFT", 0)
+        master.wait_for_blocked()
+        proxy.call("RPUSH", f"{tag}from", "x")
+        assert client.read() == b"x"
+        assert client("LCN", "GET", f"{tag}to") > 0
+
+
+def test_the_cluster_looks_like_one_server(client):
+    info = parse_info(client("INFO"))
+    assert (info.get("redis_mode") or info["server_mode"], info["cluster_enabled"]) == ("standalone", 0)
+    assert as_dict(client("HELLO", 3))["mode"] == b"standalone"
+    assert "cluster support disabled" in client.error("CLUSTER", "SLOTS")
+    assert client("CLUSTER", "KEYSLOT", "a") == 15495

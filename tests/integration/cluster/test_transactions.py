@@ -1,0 +1,40 @@
+"""A transaction works within a slot, on whichever node that is."""
+
+import pytest
+
+from support import Twins, commands
+
+
+def test_each_master_gets_its_own(proxy, redis, client, tags):
+    twin = Twins(proxy, redis).connect()
+    for tag in tags:
+        twin.run(f"MULTI; PING; SET {tag}a 1; INCR {tag}a; LPOP {tag}a; WATCH {tag}a; EXEC")
+        twin.run(f"MULTI; SET {tag}a 5; GET; EXEC; MULTI; SET {tag}a 6; DISCARD; GET {tag}a")
+        assert client("LCN", "GET", f"{tag}a") > 0
+
+
+@pytest.mark.parametrize("text", [
+    "MULTI; SET {0} 1; SET {1} 1; EXEC", "MULTI; SET {2} 1; SET {1} 1; EXEC",
+    "WATCH {1}; MULTI; SET {2} 1; EXEC", "WATCH {1}; WATCH {2}; MULTI; SET {2} 1; EXEC"])
+def test_one_over_two_slots_runs_nothing(client, tags, text):
+    assert client.pipeline(commands(text.format(*tags)))[-1].startswith("CROSSSLOT")
+    assert client("DBSIZE") == 0
+    assert client.pipeline(commands(f"MULTI; INCR {tags[1]}; EXEC"))[-1] == [1]
+
+
+def test_a_command_for_all_nodes_aborts_it(client, tags):
+    for tag in tags:
+        replies = client.pipeline(commands(f"MULTI; SET {tag} 1; FLUSHALL; EXEC"))
+        assert replies[2].startswith("CROSSSLOT") and replies[3].startswith("EXECABORT")
+    assert client("DBSIZE") == 0
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_a_watch_guards_it(proxy, redis, tags, protocol):
+    twins = Twins(proxy, redis)
+    twin, rival = twins.connect(protocol=protocol), twins.connect()
+    for tag, elsewhere in zip(tags, tags[1:] + tags):
+        twin.run(f"WATCH {tag}; GET {elsewhere}")
+        rival("SET", tag, 1)
+        assert twin.run(f"MULTI; SET {tag} 2; EXEC")[-1] is None
+        assert twin.run(f"WATCH {tag}; MULTI; SET {tag} 3; EXEC")[-1] == [b"OK"]
