@@ -1,5 +1,5 @@
 // Usage: node measure.js REDIS_PORT PROXY_PORT TASKS ROUNDS PENDING
-// Prints two tables, and which targets are met.
+// Prints two tables, and exits 1 if a target is missed.
 
 const { setTimeout: sleep } = require("node:timers/promises");
 const Redis = require("ioredis");
@@ -146,4 +146,5 @@ async function compareUnderLoad(ours, theirs) {
   console.log();
   for (const [target, met] of targets) console.log(`${met ? "met   " : "MISSED"} ${target}`);
   await Promise.all([redis.quit(), ...systems.map((system) => system.close())]);
+  process.exitCode = targets.every(([, met]) => met) ? 0 : 1;
 })();
