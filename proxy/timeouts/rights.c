@@ -1,6 +1,6 @@
 #include "timeouts/rights.h"
 
-#include "timeouts/target.h"
+#include "timeouts/store/target.h"
 
 #include <stdlib.h>
 #include <uthash.h>

@@ -1,17 +1,12 @@
-/* timeouts.c: the subcommands of TIMEOUT.
- *
- *   SET, CANCEL, ACK, a captured LPUSH ... -> operation -> bundle -> actions.lua
- *   a deadline, from those or from the survey -> dispatcher -> dispatch.lua (in a Cluster: -> push -> close)
- */
+/* timeouts.c: the subcommands of TIMEOUT. */
 #include "timeouts/timeouts.h"
 
-#include "timeouts/capture.h"
-#include "timeouts/dispatcher.h"
-#include "timeouts/listing.h"
-#include "timeouts/schedule.h"
-#include "timeouts/survey.h"
-
-struct timeout_stats timeout_stats;
+#include "timeouts/actions/capture.h"
+#include "timeouts/actions/schedule.h"
+#include "timeouts/dispatch/dispatcher.h"
+#include "timeouts/dispatch/poll.h"
+#include "timeouts/inspect/count.h"
+#include "timeouts/inspect/list.h"
 
 static void reserve_and_run(struct operation *operation)
 {
@@ -94,8 +89,8 @@ static const struct verb verbs[] = {
      "Return a task's deadline, queue, payload, state and attempt."},
     {"CANCEL", -3, VERB_IN_MULTI | VERB_PIPELINED, timeout_cancel, "<id> [<id> ...]",
      "Remove tasks in any state, and return how many there were."},
-    {"COUNT", 2, 0, listing_count, "", "Return the number of pending tasks."},
-    {"LIST", -2, 0, listing_list, "[DEAD|DELIVERED] [LIMIT <offset> <count>]",
+    {"COUNT", 2, 0, count_tasks, "", "Return the number of pending tasks."},
+    {"LIST", -2, 0, list_tasks, "[DEAD|DELIVERED] [LIMIT <offset> <count>]",
      "Return the pending, dead or unacknowledged tasks, soonest first."},
     {"ACK", 4, VERB_IN_MULTI | VERB_PIPELINED, timeout_ack, "<id> <token>",
      "End the retries of a delivered task. Return 0 if the token is not of its current firing."},
@@ -108,11 +103,11 @@ void timeouts_start(void)
     verb_register("TIMEOUT", verbs, COUNT_OF(verbs));
     capture_start();
     dispatcher_start();
-    survey_start_polling();
+    poll_start();
 }
 
 void timeouts_stop(void)
 {
-    survey_stop_polling();
+    poll_stop();
     dispatcher_stop();
 }

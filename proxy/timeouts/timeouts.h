@@ -1,36 +1,23 @@
-/* timeouts.h: the TIMEOUT verb and the dispatcher, as the rest of the program sees them. */
+/* timeouts.h: the TIMEOUT verb and the dispatcher, as the rest of the program sees them.
+ *
+ * A folder uses only those above it. Each has its Lua beside the C that calls it.
+ *
+ *   store/     where tasks are kept in Redis, and in what form
+ *   inspect/   reading them: LIST, COUNT, and the census for the statistics
+ *   dispatch/  moving due tasks to their queues, and timing retries
+ *   actions/   commands on tasks named by id: SET, GET, CANCEL, ACK, REQUEUE and a captured LPUSH
+ *
+ * A task's way:
+ *
+ *   TIMEOUT SET -> schedule -> operation -> bundle -> actions.lua     stores it, and says when it is due
+ *   that news, or the poll -> dispatcher -> dispatch.lua              claim, watch, deliver, settle
+ *   in a Cluster, from there on -> cluster_push.lua -> cluster_close.lua
+ */
 #pragma once
 
-#include "base/histogram.h"
-
-#include <stdbool.h>
-
-/* What this proxy has done. */
-struct timeout_stats {
-    uint64_t scheduled;
-    uint64_t captured;
-    uint64_t cancelled;
-    uint64_t acknowledged;
-    uint64_t dispatched;
-    uint64_t redelivered; /* of those dispatched */
-    uint64_t died;
-    uint64_t dispatch_failures;
-    struct histogram lateness;
-};
-
-/* What Redis holds, over all databases. */
-struct timeout_census {
-    int64_t pending;
-    int64_t overdue; /* of those pending */
-    int64_t unacknowledged;
-    int64_t dead;
-};
-
-extern struct timeout_stats timeout_stats;
+#include "timeouts/inspect/census.h"
+#include "timeouts/stats.h"
 
 void timeouts_start(void);
 /* Starts no further dispatch, for shutdown. */
 void timeouts_stop(void);
-
-/* Counts the tasks and calls `done` once, never before returning; with NULL if Redis did not answer. */
-void timeouts_take_census(void (*done)(void *context, const struct timeout_census *census), void *context);

@@ -1,0 +1,47 @@
+-- Every command on tasks named by id. They share one script so that, when Redis has forgotten it, none of
+-- them overtakes an earlier one. ARGV is the name of an action, and then its rows.
+--#include "timeouts/actions/capture.lua"
+--#include "timeouts/inspect/describe.lua"
+local function get(task)
+    return task.state and describe(task) or 0
+end
+
+local function peek(task)
+    return task.state and task.plan.target or ''
+end
+
+local function cancel(task)
+    -- A task on its way to another slot may have arrived, and if that was all it had to do, it is too late.
+    if not task.state or (task.ticket and not task.plan.retry and not task.plan.every) then return 0 end
+    erase_task(task)
+    return 1
+end
+
+-- A token is the serial of a firing and that of one of its deliveries.
+local function is_current(task, token)
+    local firing, pushed = token:match('^([1-9]%d*)%-([1-9]%d*)$')
+    if not firing or not task.plan.retry or tonumber(firing) ~= task.firing then return false end
+    -- In a Cluster a worker can be quicker than the news that its copy was pushed.
+    return task.ticket or tonumber(pushed) <= (task.pushed or 0)
+end
+
+local function ack(task, at)
+    if not task.state or not is_current(task, ARGV[at]) then return 0 end
+    finish_firing(task)
+    return 1
+end
+
+local function requeue(task)
+    if task.state ~= 'dead' then return 0 end
+    make_pending(task, task.deadline)
+    return 1
+end
+
+local action = ARGV[1]
+if action == 'set' then return run_rows(schedule, load_rows(2, SCHEDULE_WORDS)) end
+if action == 'capture' then return capture() end
+if action == 'get' then return run_rows(get, load_rows(2, 0)) end
+if action == 'peek' then return run_rows(peek, load_rows(2, 0)) end
+lift_memory_check(QUEUES)
+if action == 'ack' then return run_rows(ack, load_rows(2, 1)) end
+return run_rows(action == 'cancel' and cancel or requeue, load_rows(2, 0))

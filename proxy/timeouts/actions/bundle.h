@@ -1,0 +1,17 @@
+/* bundle.h: merges rows for a partition into one script call, keeping their order. A bundle leaves at the end
+ * of the loop turn, or while an earlier one is unanswered, once it is full. So a busy Redis gets fewer calls.
+ * Only rows for the same action share a call: a CANCEL would lift Redis's memory check for a SET behind it.
+ */
+#pragma once
+
+#include "timeouts/store/partition.h"
+
+/* A call of actions.lua, to which more keys and then the action and its rows may be added. */
+struct own_call bundle_call(struct partition_key where);
+
+/* Returns the words to append one row to. `action` is a constant. `done` gets the row's result or the whole
+ * call's error, and never before this returns. */
+struct words *bundle_add_row(struct partition *partition, const char *action, own_done done, void *context);
+
+/* Sends the partition's rows now, so that a call of another kind keeps its place behind them. */
+void bundle_send(struct partition *partition);

@@ -1,0 +1,22 @@
+-- An LPUSH to the list of timeout-capture. The last two keys are the stamps and the list. After the action
+-- comes the number of elements that are not tasks, those elements, and then rows as for TIMEOUT SET.
+--#include "timeouts/actions/schedule.lua"
+
+-- Returns what run_rows does, followed by the length of the list.
+local function capture()
+    local stamps, list, first_row = KEYS[#KEYS - 1], KEYS[#KEYS], ARGV[2] + 3
+    local tasks, rows = load_rows(first_row, SCHEDULE_WORDS)
+    for i, task in ipairs(tasks) do
+        if not is_checked(task, rows[i]) then return UNCHECKED end
+    end
+    local length = redis.pcall('LLEN', list)
+    if type(length) == 'table' then return length end
+
+    for i = 3, first_row - 1 do length = call('LPUSH', list, ARGV[i]) end
+    if first_row > 3 then
+        call('HSET', stamps, list, pack_stamp(take_numbers(stamps, 1, CLUSTER and now_us), now))
+    end
+    local reply = run_rows(schedule, tasks, rows)
+    reply[#reply + 1] = length
+    return reply
+end

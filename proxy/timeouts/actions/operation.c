@@ -1,0 +1,228 @@
+#include "timeouts/actions/operation.h"
+
+#include "timeouts/actions/bundle.h"
+#include "timeouts/dispatch/dispatcher.h"
+#include "timeouts/inspect/describe.h"
+
+#include <stdlib.h>
+
+static void check_rights(struct rights *rights);
+
+struct operation *operation_new(struct request *request, const struct operation_kind *kind, size_t room)
+{
+    struct operation *operation = alloc_zeroed(sizeof *operation + room * sizeof(struct row));
+    operation->request = request;
+    operation->kind = kind;
+    operation->rights = (struct rights){.request = request, .reads = kind->reads, .resume = check_rights};
+    if (!verb_is_trusted(request)) {
+        buffer_append(&operation->user, SLICE("@"));
+        buffer_append(&operation->user, verb_user(request));
+    }
+    request->context = operation;
+    return operation;
+}
+
+struct row *operation_add_row(struct operation *operation, struct slice id)
+{
+    struct row *row = &operation->rows[operation->count++];
+    row->operation = operation;
+    row->id = (struct slice){alloc_copy(id.data, id.size), id.size};
+    return row;
+}
+
+static void finish(struct operation *operation)
+{
+    struct request *request = operation->request;
+    char *error = operation->error;
+    if (!error)
+        operation->kind->reply(request, operation->total);
+    for (size_t i = 0; i < operation->count; i++) {
+        free((void *)operation->rows[i].id.data);
+        words_free(&operation->rows[i].words);
+        buffer_free(&operation->rows[i].checked);
+    }
+    buffer_free(&operation->user);
+    buffer_free(&operation->target);
+    words_free(&operation->lead);
+    rights_free(&operation->rights);
+    free(operation);
+
+    if (error)
+        request_fail(request, "%s", error);
+    else
+        request_finish(request);
+    free(error);
+}
+
+/* Keeps the first error, less the place in our script that Redis adds to it. */
+static void note_error(struct operation *operation, const char *message)
+{
+    const char *place = strstr(message, " script: ");
+    if (!operation->error)
+        operation->error = alloc_copy(message, place ? (size_t)(place - message) : strlen(message));
+}
+
+void operation_fail(struct operation *operation, const char *message)
+{
+    note_error(operation, message);
+    finish(operation);
+}
+
+static void take_result(struct operation *operation, const redisReply *result)
+{
+    if (value_is_error(result)) {
+        note_error(operation, result->str);
+    } else if (value_count(result) > 0) {
+        describe_task(&operation->request->reply, operation->request->protocol, NULL, result);
+        operation->total++;
+    } else {
+        operation->total += value_integer(result);
+        if (operation->kind->counter)
+            *operation->kind->counter += (uint64_t)value_integer(result);
+    }
+}
+
+static struct partition *partition_of_row(const struct row *row)
+{
+    return partition_of_task(row->operation->request->db, row->id);
+}
+
+/* In the form that rows.lua reads. */
+static void write_row(struct words *out, const struct row *row)
+{
+    words_add(out, row->id);
+    words_add(out, buffer_slice(&row->operation->user));
+    words_add(out, buffer_slice(buffer_size(&row->checked) ? &row->checked : &row->operation->target));
+    words_add_all(out, &row->words);
+}
+
+static void call_answered(void *context, const redisReply *reply)
+{
+    struct request *request = context;
+    struct operation *operation = request->context;
+    if (value_is_error(reply)) {
+        operation_fail(operation, reply->str);
+        return;
+    }
+    dispatcher_expect(partition_at(request->db, NO_SLOT), value_integer(value_at(reply, 0)));
+    for (size_t i = 0; i < operation->count; i++)
+        take_result(operation, value_at(reply, i + 1));
+    operation->total += value_integer(value_at(reply, operation->count + 1));
+    finish(operation);
+}
+
+void operation_run_in(struct operation *operation, struct own_call *call)
+{
+    for (size_t i = 0; i < operation->count; i++)
+        write_row(&call->words, &operation->rows[i]);
+    bundle_send(partition_at(call->db, NO_SLOT));
+    verb_run_script(operation->request, call, call_answered);
+}
+
+static void row_answered(void *context, const redisReply *result)
+{
+    struct operation *operation = context;
+    take_result(operation, result);
+    if (--operation->unanswered == 0)
+        finish(operation);
+}
+
+/* A task that the peek did not find is left out: the command takes effect as of that moment. */
+static bool needs_running(const struct row *row)
+{
+    const struct operation *operation = row->operation;
+    return verb_is_trusted(operation->request) || buffer_size(&operation->target) ||
+           buffer_size(&row->checked);
+}
+
+void operation_run(struct operation *operation)
+{
+    const char *action = operation->kind->action;
+    if (verb_in_transaction(operation->request)) {
+        struct own_call call = bundle_call((struct partition_key){operation->request->db, NO_SLOT});
+        words_add_text(&call.words, action);
+        operation_run_in(operation, &call);
+        return;
+    }
+    for (struct row *row = operation->rows; row < operation->rows + operation->count; row++) {
+        if (needs_running(row)) {
+            operation->unanswered++;
+            write_row(bundle_add_row(partition_of_row(row), action, row_answered, operation), row);
+        }
+    }
+    if (operation->unanswered == 0)
+        finish(operation);
+}
+
+/* False if the operation has ended, or goes on later. A queue that the client did not name stays unnamed. */
+static bool is_granted(struct operation *operation, const struct buffer *target)
+{
+    if (buffer_size(target) == 0)
+        return true;
+    const char *message = NULL;
+    enum verdict verdict = rights_check(&operation->rights, buffer_slice(target), &message);
+    if (verdict == VERDICT_REFUSED && target != &operation->target)
+        message = "NOPERM this user has no permissions to access the queue of that task";
+    if (verdict == VERDICT_GRANTED)
+        return true;
+    if (verdict != VERDICT_AWAITED)
+        operation_fail(operation, message);
+    return false;
+}
+
+static void check_rights(struct rights *rights)
+{
+    struct operation *operation = CONTAINER_OF(rights, struct operation, rights);
+    if (!is_granted(operation, &operation->target))
+        return;
+    for (; operation->granted < operation->count; operation->granted++)
+        if (!is_granted(operation, &operation->rows[operation->granted].checked))
+            return;
+    (operation->kind->run ? operation->kind->run : operation_run)(operation);
+}
+
+static void row_peeked(void *context, const redisReply *target)
+{
+    struct row *row = context;
+    struct operation *operation = row->operation;
+    if (value_is_error(target))
+        note_error(operation, target->str);
+    else
+        buffer_append(&row->checked, value_bytes(target));
+    if (--operation->unanswered > 0)
+        return;
+    if (operation->error)
+        finish(operation);
+    else
+        check_rights(&operation->rights);
+}
+
+/* The rows go as the proxy's own, since it is not known yet what to ask about. */
+static void peek(struct operation *operation)
+{
+    operation->unanswered = operation->count;
+    for (struct row *row = operation->rows; row < operation->rows + operation->count; row++) {
+        struct words *words = bundle_add_row(partition_of_row(row), "peek", row_peeked, row);
+        words_add(words, row->id);
+        words_add_text(words, "");
+        words_add_text(words, "");
+    }
+}
+
+void operation_start(struct operation *operation)
+{
+    if (verb_in_transaction(operation->request) && topology_is_cluster()) {
+        operation_fail(operation,
+                       "CROSSSLOT in a Cluster a task is kept in a slot of its own, so it cannot be "
+                       "changed atomically inside MULTI");
+    } else if (verb_is_trusted(operation->request)) {
+        check_rights(&operation->rights);
+    } else {
+        peek(operation);
+    }
+}
+
+void operation_reply_total(struct request *request, int64_t total)
+{
+    resp_integer(&request->reply, total);
+}

@@ -1,0 +1,3 @@
+#include "timeouts/stats.h"
+
+struct timeout_stats timeout_stats;
