@@ -31,6 +31,8 @@ static void on_reply(struct exchange *exchange, struct slice reply)
     struct pool_link *link = request->link;
     leave_link(request);
     pacing_note_reply(client, request->reply_size + reply.size);
+    if (request->reply_size > 0 && !client->stream.open)
+        reply = SLICE("-ERR the connection is closing\r\n"); /* an edit must not take the end for the whole */
     if (topology_is_cluster() && request->reply_size == 0 && route_follow_redirect(request, reply))
         return;
     if (request->writes && restamp_is_needed(request, reply))
@@ -47,6 +49,16 @@ static void on_piece(struct exchange *exchange, struct slice bytes)
     request->reply_size += bytes.size;
     request_deliver(request, bytes);
     pacing_check_output(request->client, request->link);
+}
+
+/* So large a reply is no error and no redirect, and shows that the write has run. */
+static bool on_outgrown(struct exchange *exchange, size_t size)
+{
+    struct request *request = CONTAINER_OF(exchange, struct request, exchange);
+    if (request->edit || (request->writes && restamp_is_needed(request, SLICE(""))))
+        return !pacing_may_hold(request->client, size);
+    request->writes = false;
+    return true;
 }
 
 static bool refuses_sign_in(const struct link_failure *failure)
@@ -75,7 +87,7 @@ static void on_failure(struct exchange *exchange, const struct link_failure *fai
     buffer_free(&reply);
 }
 
-static const struct exchange_handlers handlers = {on_reply, on_failure, on_piece};
+static const struct exchange_handlers handlers = {on_reply, on_failure, on_piece, on_outgrown};
 
 struct request *forward_request_of(struct exchange *exchange)
 {

@@ -180,8 +180,7 @@ static void read_eviction(struct slice info)
     if (kept_no_idle_times && !slice_is(policy, facts.eviction_policy))
         facts.idle_clock_spoilt_at_us = clock_now_us();
     keep_text(facts.eviction_policy, sizeof facts.eviction_policy, policy);
-    bool may_evict =
-        slice_starts_with(policy, SLICE("allkeys")) && !slice_is(info_field(info, "maxmemory"), "0");
+    bool may_evict = slice_starts_with(policy, SLICE("allkeys"));
     if (may_evict && !facts.may_evict_own_keys)
         log_warning("Redis's maxmemory-policy is %s, so it may evict tasks and stamps; noeviction and the "
                     "volatile policies never do",

@@ -15,7 +15,7 @@ struct facts {
     bool is_loading;
 
     char eviction_policy[32];
-    bool may_evict_own_keys; /* an allkeys policy with a memory limit */
+    bool may_evict_own_keys; /* an allkeys policy */
     /* When the proxy last saw something that spoils Redis's idle clocks, by clock_now_us: another server
      * process, a change of role, or the end of an LFU or LRM policy. 0 if it never has. */
     int64_t idle_clock_spoilt_at_us;

@@ -11,6 +11,7 @@
 
 enum {
     LARGE_COMMAND = 32 * 1024, /* not worth copying to keep a placeholder open */
+    LARGE_REPLY = 4 << 20,
 };
 
 static struct exchange *take_first(struct link *link)
@@ -235,6 +236,15 @@ static void begin_frame(struct link *link, char type)
     link->whole = !exchange || !exchange->takes_pieces || link->expects_pushes;
 }
 
+static bool must_be_kept(struct link *link, char type, size_t size)
+{
+    struct exchange *exchange = link->first;
+    bool is_reply = link->state == LINK_READY && exchange && type != '>' && !link->expects_pushes;
+    if (link->whole && size >= LARGE_REPLY && is_reply && exchange->handlers->outgrown)
+        link->whole = !exchange->handlers->outgrown(exchange, size);
+    return link->whole;
+}
+
 /* Both return how many bytes they consumed, and 0 if they need more. */
 static size_t read_array_header(struct link *link, struct slice input)
 {
@@ -261,7 +271,7 @@ static size_t read_reply(struct link *link, struct slice input)
     if (status == FRAME_COMPLETE) {
         link->in_frame = false;
         take_frame(link, (struct slice){input.data, size});
-    } else if (link->whole) {
+    } else if (must_be_kept(link, input.data[0], size)) {
         link->scanned = size;
         link->stream.expected = size + link->framer.bulk_left;
         return 0;

@@ -21,6 +21,8 @@ struct exchange_handlers {
     void (*failed)(struct exchange *exchange, const struct link_failure *failure);
     /* Takes the start of a reply that is still arriving, for an exchange that `takes_pieces`. */
     void (*piece)(struct exchange *exchange, struct slice bytes);
+    /* May be NULL. Asked while a large reply is being kept: whether the exchange takes pieces after all. */
+    bool (*outgrown)(struct exchange *exchange, size_t size);
 };
 
 /* A command awaiting its reply. Embedded in its owner. */

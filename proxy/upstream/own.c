@@ -138,14 +138,13 @@ static bool follow_redirect(struct pending *pending, struct slice error)
     return true;
 }
 
-/* Only for errors which say that the call did not start. One raised inside a script ends in " script: ...".
- */
+/* Only for errors which say that the call did not start. One raised inside a script names it. */
 static bool try_again(struct pending *pending, struct slice error)
 {
-    if (++pending->tries >= MOST_TRIES || slice_contains(error, SLICE(" script: ")))
+    if (++pending->tries >= MOST_TRIES)
         return false;
-    if (!slice_starts_with(error, SLICE("NOSCRIPT")))
-        return topology_is_cluster() && follow_redirect(pending, error);
+    if (!slice_starts_with(error, SLICE("NOSCRIPT")) || slice_contains(error, SLICE(" script: ")))
+        return follow_redirect(pending, error);
     DL_APPEND(pending->line->missed, pending);
     return true;
 }
@@ -161,13 +160,23 @@ static void finish(struct pending *pending, struct slice reply)
     free(pending);
 }
 
+/* The error may reach a client, which knows nothing of nodes. */
+static struct slice last_word_on(struct slice error)
+{
+    bool names_a_node =
+        slice_starts_with(error, SLICE("-MOVED ")) || slice_starts_with(error, SLICE("-ASK "));
+    return names_a_node ? SLICE("-TRYAGAIN the slot is being moved\r\n") : error;
+}
+
 static void on_reply(struct exchange *exchange, struct slice reply)
 {
     struct pending *pending = CONTAINER_OF(exchange, struct pending, exchange);
     struct own_line *line = pending->line;
     line->in_flight--;
-    if (!frame_is_error(reply) || !try_again(pending, frame_text(reply)))
+    if (!frame_is_error(reply))
         finish(pending, reply);
+    else if (!try_again(pending, frame_text(reply)))
+        finish(pending, pending->tries < MOST_TRIES ? reply : last_word_on(reply));
     resend_missed(line);
 }
 
