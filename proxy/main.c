@@ -7,6 +7,7 @@
 #include "timeouts/timeouts.h"
 #include "upstream/facts.h"
 #include "upstream/link_upkeep.h"
+#include "upstream/sentinel.h"
 #include "upstream/topology.h"
 
 #include <event2/event.h>
@@ -100,7 +101,7 @@ int main(int argc, char **argv)
     handle_signals();
     topology_start();
     link_upkeep_start();
-    facts_start();
+    sentinel_await_first_round(facts_start);
     lifecycle_start();
     timeouts_start();
     if (!admin_start() || !relay_start())

@@ -28,7 +28,10 @@ struct node *node_at(const struct address *address)
 void node_move(struct node *node, const struct address *address)
 {
     node->address = *address;
-    address_format(address, node->name);
+    if (address->host[0])
+        address_format(address, node->name);
+    else
+        (void)snprintf(node->name, sizeof node->name, "an address not yet known");
     node->failures = 0;
     node->retry_at_us = 0;
 }

@@ -4,8 +4,8 @@
 #include "settings/address.h"
 
 struct node {
-    struct address
-        address; /* under Sentinel it changes with the master, and has no host until one is known */
+    /* Under Sentinel the address changes with the master, and has no host until one is known. */
+    struct address address;
     char name[ADDRESS_TEXT_SIZE];
 
     /* After a failure to connect, requests fail at once until retry_at_us. */

@@ -29,8 +29,23 @@ static struct {
     int64_t backed_at_us; /* when a sentinel last named it */
 } master = {.epoch = -1};
 
+/* Until a master is known or every sentinel has failed to name one, clients wait instead of being refused. */
+static struct {
+    void (*done)(void); /* NULL once it has run */
+    size_t unheard;     /* sentinels that have not failed yet */
+} first_round;
+
+static void end_first_round(void)
+{
+    if (first_round.done)
+        first_round.done();
+    first_round.done = NULL;
+}
+
 static void complain(struct sentinel *sentinel, const char *what, struct slice detail)
 {
+    if (!sentinel->complaint && --first_round.unheard == 0)
+        end_first_round();
     char *complaint = alloc_printf("%s%.*s", what, SLICE_SHOWN(detail));
     if (!sentinel->complaint || strcmp(complaint, sentinel->complaint) != 0)
         log_warning("the sentinel at %s %s", sentinel->node->name, complaint);
@@ -56,6 +71,7 @@ static void adopt(struct node *candidate, int64_t epoch)
     node_move(master.node, &candidate->address);
     link_close_all(master.node, "Sentinel has named another master");
     link_close_all(candidate, "its role is known");
+    end_first_round();
     facts_refresh();
 }
 
@@ -166,9 +182,17 @@ static void poll_sentinel(void *context)
 void sentinel_follow(struct node *node)
 {
     master.node = node;
+    first_round.unheard = settings->upstream.addresses.count;
     for (size_t i = 0; i < settings->upstream.addresses.count; i++) {
         struct sentinel *sentinel = alloc_zeroed(sizeof *sentinel);
         sentinel->node = node_at(&settings->upstream.addresses.at[i]);
         poll_sentinel(sentinel);
     }
+}
+
+void sentinel_await_first_round(void (*done)(void))
+{
+    first_round.done = done;
+    if (!master.node)
+        end_first_round();
 }

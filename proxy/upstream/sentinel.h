@@ -8,3 +8,5 @@
 
 /* Keeps moving `node` to the master's address. */
 void sentinel_follow(struct node *node);
+/* Calls back once a master is known, or every sentinel has failed to name one. Without Sentinel, at once. */
+void sentinel_await_first_round(void (*done)(void));
