@@ -4,6 +4,7 @@
 #include "admin/figures.h"
 #include "admin/prometheus.h"
 #include "base/loop.h"
+#include "net/listener.h"
 #include "settings/settings.h"
 
 #include <event2/buffer.h>
@@ -14,7 +15,6 @@ enum {
     LARGEST_HEADERS = 16384,
 };
 
-static struct evhttp *http;
 static bool draining;
 
 static void respond(struct evhttp_request *request, int status, const char *type, struct buffer *body)
@@ -53,19 +53,14 @@ bool endpoint_start(void)
 {
     if (settings->metrics.count == 0)
         return true;
-    http = evhttp_new(loop_base());
+    struct evhttp *http = evhttp_new(loop_base());
     evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
     evhttp_set_timeout(http, IDLE_SECONDS);
     evhttp_set_max_headers_size(http, LARGEST_HEADERS);
     evhttp_set_max_body_size(http, 0);
     evhttp_set_cb(http, "/metrics", on_metrics, NULL);
     evhttp_set_cb(http, "/healthz", on_health, NULL);
-    const struct address *address = &settings->metrics.at[0];
-    if (!address->is_unix && evhttp_bind_socket(http, address->host, (uint16_t)address->port) == 0)
-        return true;
-    char text[ADDRESS_TEXT_SIZE];
-    log_error("cannot serve metrics on %s", address_format(address, text));
-    return false;
+    return listeners_start_http(&settings->metrics, http);
 }
 
 void endpoint_drain(void)

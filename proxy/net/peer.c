@@ -18,7 +18,7 @@ bool peer_is_loopback(const struct address *address)
     return strcmp(address->host, "127.0.0.1") == 0 || strcmp(address->host, "::1") == 0;
 }
 
-static struct address own_address(int fd)
+struct address peer_own_address(int fd)
 {
     struct sockaddr_storage raw = {0};
     socklen_t size = sizeof raw;
@@ -29,12 +29,12 @@ static struct address own_address(int fd)
 
 bool peer_sees_local_client(int fd)
 {
-    struct address own = own_address(fd);
+    struct address own = peer_own_address(fd);
     return own.is_unix || peer_is_loopback(&own);
 }
 
 const char *peer_sees_name(int fd, char text[ADDRESS_TEXT_SIZE])
 {
-    struct address own = own_address(fd);
+    struct address own = peer_own_address(fd);
     return address_format(&own, text);
 }

@@ -6,6 +6,8 @@
 #include <sys/socket.h>
 
 struct address peer_address(const struct sockaddr *raw, socklen_t size);
+/* This end's address, with no path for a Unix socket. */
+struct address peer_own_address(int fd);
 /* As narrow as Redis 7.0 has it, so that protected mode lets in nobody whom Redis would refuse. */
 bool peer_is_loopback(const struct address *address);
 

@@ -14,7 +14,7 @@ enum {
     WRITE_AT_ONCE = 32 * 1024,      /* from this size on, a system call is cheaper than a copy */
     LARGEST_TRUSTED_HINT = 4 << 20, /* a peer that only announces a size gets no more memory than this */
     HEAD_START = 4 * 1024, /* Redis can be at work on this much while the rest of a busy turn is read */
-    LOW_WATER = 64 * 1024,
+    TLS_WINDOW = 256 * 1024,
 };
 
 /* Input is read here unless some is left over, so a connection at rest holds no buffer. */
@@ -24,6 +24,8 @@ static bool is_transient(int error)
 {
     return error == EAGAIN || error == EINTR;
 }
+
+/* Reading */
 
 static size_t offer(struct stream *stream, struct slice bytes)
 {
@@ -97,6 +99,8 @@ static void on_readable(evutil_socket_t fd, short events, void *context)
         stream->handlers->failed(stream, strerror(errno));
 }
 
+/* Sending what waits */
+
 static void set_clogged(struct stream *stream, bool clogged)
 {
     if (clogged && !stream->clogged)
@@ -132,20 +136,19 @@ static void on_writable(evutil_socket_t fd, short events, void *context)
     send_output(context);
 }
 
-static void flush(struct chore *chore)
+/* TLS, which a bufferevent does */
+
+/* Only a window of the output is handed over, so that the rest counts against the limits on buffers. */
+static void send_tls_output(struct stream *stream)
 {
-    struct stream *stream = CONTAINER_OF(chore, struct stream, flush);
-    stream->send_at = stream->handlers->write_phase == PHASE_WRITE_UPSTREAM ? HEAD_START : WRITE_AT_ONCE;
-    if (!stream->open || stream->clogged)
-        return;
-    if (!stream->tls) {
-        send_output(stream);
-    } else if (buffer_size(&stream->out) > 0) {
-        bufferevent_write(stream->tls, buffer_slice(&stream->out).data, buffer_size(&stream->out));
-        buffer_free(&stream->out);
-    } else {
-        note_sent(stream);
-    }
+    struct slice bytes = buffer_slice(&stream->out);
+    size_t room = TLS_WINDOW - evbuffer_get_length(bufferevent_get_output(stream->tls));
+    size_t size = bytes.size < room ? bytes.size : room;
+    if (size > 0)
+        bufferevent_write(stream->tls, bytes.data, size);
+    buffer_consume(&stream->out, size);
+    stream->clogged = size < bytes.size;
+    note_sent(stream);
 }
 
 static void on_tls_input(struct bufferevent *tls, void *context)
@@ -160,7 +163,7 @@ static void on_tls_input(struct bufferevent *tls, void *context)
 static void on_tls_sent(struct bufferevent *tls, void *context)
 {
     (void)tls;
-    note_sent(context);
+    send_tls_output(context);
 }
 
 static const char *tls_failure(struct bufferevent *tls)
@@ -183,17 +186,30 @@ static void on_tls_event(struct bufferevent *tls, short events, void *context)
 
 static void open_tls(struct stream *stream, SSL *ssl)
 {
-    SSL_set_options(ssl, SSL_OP_IGNORE_UNEXPECTED_EOF); /* frames say where they end */
     stream->tls = bufferevent_openssl_socket_new(loop_base(), stream->fd, ssl,
                                                  SSL_is_server(ssl) ? BUFFEREVENT_SSL_ACCEPTING
                                                                     : BUFFEREVENT_SSL_CONNECTING,
                                                  BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
     bufferevent_openssl_set_allow_dirty_shutdown(stream->tls, 1);
     bufferevent_set_max_single_read(stream->tls, READ_SIZE);
-    bufferevent_set_max_single_write(stream->tls, READ_SIZE);
-    bufferevent_setwatermark(stream->tls, EV_WRITE, LOW_WATER, 0);
+    bufferevent_set_max_single_write(stream->tls, TLS_WINDOW);
+    bufferevent_setwatermark(stream->tls, EV_WRITE, TLS_WINDOW / 4, 0);
     bufferevent_setcb(stream->tls, on_tls_input, on_tls_sent, on_tls_event, stream);
     bufferevent_enable(stream->tls, EV_READ | EV_WRITE);
+}
+
+/* Opening and closing */
+
+static void flush(struct chore *chore)
+{
+    struct stream *stream = CONTAINER_OF(chore, struct stream, flush);
+    stream->send_at = stream->handlers->write_phase == PHASE_WRITE_UPSTREAM ? HEAD_START : WRITE_AT_ONCE;
+    if (!stream->open || stream->clogged)
+        return;
+    if (stream->tls)
+        send_tls_output(stream);
+    else
+        send_output(stream);
 }
 
 void stream_open(struct stream *stream, int fd, SSL *ssl, const struct stream_handlers *handlers)
@@ -228,6 +244,8 @@ void stream_close(struct stream *stream)
     if (!stream->offering)
         buffer_free(&stream->in);
 }
+
+/* For the owner */
 
 struct buffer *stream_output(struct stream *stream)
 {
@@ -270,8 +288,10 @@ void stream_pause(struct stream *stream, bool paused)
     if (paused == stream->paused || !stream->open || stream->at_end)
         return;
     stream->paused = paused;
-    if (stream->tls)
-        (paused ? bufferevent_disable : bufferevent_enable)(stream->tls, EV_READ);
+    if (stream->tls && paused)
+        bufferevent_disable(stream->tls, EV_READ);
+    else if (stream->tls)
+        bufferevent_enable(stream->tls, EV_READ);
     else if (paused)
         event_del(&stream->readable);
     else

@@ -29,7 +29,7 @@ struct stream {
     bool open, paused, at_end;
     bool offering; /* the input handler is running */
     bool ending;   /* the output ends once it has left */
-    bool clogged;  /* the socket took less than it was given; `writable` is armed */
+    bool clogged;  /* the socket took less than it was given, and will ask for the rest */
     struct buffer in, out;
     size_t expected; /* a hint from the owner: the input is useless until it is this long */
     size_t send_at;  /* output of this size does not wait for the end of the turn */

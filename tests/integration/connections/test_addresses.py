@@ -1,14 +1,13 @@
-"""Unix sockets, IPv6, host names and shared ports."""
+"""Unix sockets, IPv6 and shared ports."""
 
 import re
 import socket
-import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from support import Connection, Proxy, wait_until
+from support import Connection, free_port, wait_until
 
 
 @pytest.fixture
@@ -58,9 +57,10 @@ def test_another_kind_of_file_is_left_alone(start_proxy, redis, path):
 
 
 def test_a_successor_takes_over_with_reuse_port(start_proxy, redis, path):
-    first = start_proxy(redis, "--listen", f"unix:{path}", reuse_port="yes")
+    settings = {"reuse_port": "yes", "metrics": f"127.0.0.1:{free_port()}"}
+    first = start_proxy(redis, "--listen", f"unix:{path}", **settings)
     first.wait_for_log("listening on unix:")
-    second = start_proxy(redis, "--listen", f"unix:{path}", reuse_port="yes", port=first.port)
+    second = start_proxy(redis, "--listen", f"unix:{path}", port=first.port, **settings)
     second.wait_for_log("listening on unix:")
     first.stop()
     assert stamps_a_write(path) and stamps_a_write(first.port)
@@ -74,27 +74,8 @@ def test_ipv6_on_both_sides(ipv6, start_redis, start_proxy):
     assert all(client["addr"].startswith("[::1]:") for client in redis.clients())
 
 
-class ProxyWithHosts(Proxy):
-    """Sees `self.hosts` as /etc/hosts, in a mount namespace of its own."""
-
-    def command(self):
-        script = 'mount --bind "$0" /etc/hosts && exec "$@"'
-        return ["unshare", "-rm", "sh", "-c", script, str(self.hosts), *super().command()]
-
-
-def test_a_name_is_looked_up_at_every_connect_and_each_address_tried(launch, start_redis, tmp_path):
-    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode != 0:
-        pytest.skip("mount namespaces are not allowed")
-    old, new = start_redis(), start_redis()
-    new.call("SET", "who", "new")
-    proxy = launch(ProxyWithHosts, f"redis.test:{old.port}", start=False)
-    proxy.hosts = tmp_path / "hosts"
-    proxy.hosts.write_text("127.0.0.1 redis.test\n")
-    assert proxy.start().call("GET", "who") is None
-
-    old.kill()
-    mover = new.connect()
-    mover("CONFIG", "SET", "bind", "127.0.0.3")
-    mover("CONFIG", "SET", "port", old.port)
-    proxy.hosts.write_text("127.0.0.2 redis.test\n127.0.0.3 redis.test\n")
-    wait_until(lambda: proxy.connect().reply("GET", "who") == b"new", ignoring=ConnectionError)
+def test_metrics_on_a_unix_socket(start_proxy, redis, path):
+    start_proxy(redis, metrics=f"unix:{path}").call("PING")
+    with Connection(path) as scraper:
+        scraper.send_bytes(b"GET /healthz HTTP/1.0\r\n\r\n")
+        assert scraper.read_to_end().startswith(b"HTTP/1.0 200")

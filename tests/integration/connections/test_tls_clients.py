@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from integration.connections.certificates import Authority
-from support import Connection, free_port
+from support import Connection, encode, free_port, wait_until
 
 
 @pytest.fixture
@@ -45,6 +45,15 @@ def test_plain_text_and_an_unfinished_handshake_cost_only_their_connections(serv
         plain.send("PING")
         assert b"PONG" not in plain.read_to_end()
         assert client("PING") == b"PONG"
+
+
+def test_unread_replies_count_towards_the_total(serve, authority, port, redis):
+    proxy = serve()
+    redis.call("SET", "large", b"x" * (1 << 20))
+    with authority.connect(port) as client:
+        client.send_bytes(encode("GET", "large") * 40)
+        wait_until(lambda: proxy.stats()["buffer_memory_bytes"] > 7 << 20)
+        assert all(len(client.read()) == 1 << 20 for _ in range(40))
 
 
 def test_client_certificates(serve, authority, port, tmp_path):

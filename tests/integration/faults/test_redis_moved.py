@@ -17,8 +17,8 @@ class ProxyWithHosts(Proxy):
     def command(self):
         return in_namespace("--mount", "mount --bind hosts /etc/hosts", super().command())
 
-    def resolve(self, name, address):
-        (self.directory / "hosts").write_text(f"{address} {name}\n")
+    def resolve(self, name, *addresses):
+        (self.directory / "hosts").write_text("".join(f"{address} {name}\n" for address in addresses))
 
 
 @pytest.fixture
@@ -48,8 +48,8 @@ def test_a_demoted_redis_refuses_writes_until_it_is_promoted_again(redis, start_
     assert proxy.call("GET", "k") == b"v"
 
 
-def test_the_next_connect_looks_the_name_up_again(redis, named, successor):
-    named.resolve("redis.test", ELSEWHERE)
+def test_the_next_connect_looks_the_name_up_again_and_tries_each_address(redis, named, successor):
+    named.resolve("redis.test", LOOPBACK, ELSEWHERE)
     redis.kill()
     assert_stamps_writes(named)
     assert successor("EXISTS", "stamped") == 1

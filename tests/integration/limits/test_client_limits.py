@@ -5,8 +5,9 @@ import resource
 import time
 from pathlib import Path
 
+from integration.admin.helpers import Watched
 from integration.faults.helpers import assert_stamps_writes, outcome
-from support import wait_until
+from support import Connection, wait_until
 
 
 def cpu_seconds(server):
@@ -41,18 +42,37 @@ def test_redis_running_out_of_clients_fails_only_those_who_need_another(start_re
     assert_stamps_writes(proxy)
 
 
-def test_running_out_of_descriptors_neither_spins_nor_crashes(proxy, client):
-    client("SET", "k", "v")
+def limit_descriptors(proxy, count):
     most = resource.prlimit(proxy.pid, resource.RLIMIT_NOFILE)[1]
-    resource.prlimit(proxy.pid, resource.RLIMIT_NOFILE, (48, most))
+    resource.prlimit(proxy.pid, resource.RLIMIT_NOFILE, (count, most))
+
+
+def test_a_crowd_leaves_the_proxy_enough_descriptors_to_reconnect(redis, proxy, client):
+    client("SET", "k", "v")
+    limit_descriptors(proxy, 64)
     crowd = [proxy.connect() for _ in range(80)]
-    wait_until(lambda: len(os.listdir(f"/proc/{proxy.pid}/fd")) >= 47)
-    started, used = time.monotonic(), cpu_seconds(proxy)
-    assert client.is_silent(0.7)
-    assert cpu_seconds(proxy) - used < 0.3 * (time.monotonic() - started)
-    assert client("GET", "k") == b"v"
-    assert outcome(crowd[0], "BLPOP", "list", "0.01") != b"OK"
-    assert len(proxy.log.splitlines()) < 40
-    for connection in crowd:
-        connection.close()
+    assert crowd[-1].read_to_end() == b"-ERR max number of clients reached\r\n"
+    redis.restart()
+    wait_until(lambda: client.reply("SET", "k", "again") == b"OK")
+    assert client("LCN", "GET", "k") > 0
+
+
+def test_running_out_of_descriptors_neither_spins_nor_crashes(redis, start_proxy):
+    watched = Watched(start_proxy, redis)
+    proxy = watched.proxy
+    client = proxy.connect()
+    client("SET", "k", "v")
+    limit_descriptors(proxy, 3)
+    with proxy.connect() as waiting, Connection(watched.port):
+        proxy.wait_for_log("left waiting")
+        started, used = time.monotonic(), cpu_seconds(proxy)
+        assert client.is_silent(0.7)
+        assert cpu_seconds(proxy) - used < 0.3 * (time.monotonic() - started)
+        assert client("GET", "k") == b"v"
+        assert "Too many open files" in client.error("BLPOP", "list", 0)
+        assert len(proxy.log.splitlines()) < 40
+        limit_descriptors(proxy, 1024)
+        wait_until(lambda: admitted(proxy))
+        assert outcome(waiting, "ECHO", "served") != "closed"
+    watched.wait_for_health(200)
     assert_stamps_writes(proxy)
