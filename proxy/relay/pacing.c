@@ -42,8 +42,8 @@ static void check_total(void)
 void pacing_check_input(struct client *client, size_t unconsumed)
 {
     /* Many libraries send a whole pipeline before they read, so a client that is not reading must be heard.
-     */
-    bool is_deaf = stream_unsent(&client->stream) >= OUTPUT_LOW;
+     * One that has not signed in is owed no such patience. */
+    bool is_deaf = stream_unsent(&client->stream) >= OUTPUT_LOW && client->standing == STANDING_SIGNED_IN;
     bool waits_for_redis = client->waiting && !is_deaf && unconsumed >= INPUT_HIGH;
     stream_pause(&client->stream, waits_for_redis || client->input_ended);
     if (client->waiting && is_deaf &&

@@ -39,6 +39,15 @@ def test_asking_for_3_gb_and_never_reading_leaves_the_proxy_under_400_mb(redis, 
     assert peak_mb(proxy) < 400
 
 
+def test_a_client_that_has_not_signed_in_and_never_reads_is_no_longer_heard(start_redis, start_proxy):
+    proxy = start_proxy(start_redis(requirepass="secret"))
+    stranger = proxy.connect(timeout=1)
+    with pytest.raises(TimeoutError):
+        for _ in range(1000):
+            stranger.send_bytes(b"PING\r\n" * 20_000)
+    assert proxy.stats()["buffer_memory_bytes"] < 8 << 20
+
+
 def test_a_late_reader_within_the_limit_gets_every_reply(redis, start_lean_proxy):
     client = start_lean_proxy().connect()
     client.send_bytes(encode("GET", "large") * 40 + encode("PING"))
