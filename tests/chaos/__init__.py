@@ -23,9 +23,8 @@ def start_proxies(directory, redis, servers):
 
 def wait_for_recovery(proxies):
     """Until each proxy can write to every master."""
-    pairs = [word for key in ("a", "b", "c") for word in (key, 1)]
     for proxy in proxies:
-        wait_until(lambda: proxy.call("MSET", *pairs), ignoring=(ReplyError, ConnectionError))
+        wait_until(lambda: all(proxy.call("SET", key, 1) for key in "abc"), ignoring=(ReplyError, ConnectionError))
 
 
 def inflict(faults, rounds, counts):

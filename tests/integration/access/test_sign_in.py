@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import wait_until
+from support import encode, wait_until
 
 VERBS = [
     ("LCN", "CURRENT"), ("LCN", "GET", "k"), ("LCN", "SWEEP", "BELOW", 9), ("LCN", "HELP"),
@@ -60,6 +60,15 @@ def test_an_old_password_does_not_ride_on_an_open_link(redis, proxy):
     assert proxy.connect(user="app", password="new")("GET", "k") == veteran("GET", "k") == b"v"
 
 
+def test_a_client_with_an_old_password_is_closed_when_it_needs_a_new_link(redis, proxy):
+    redis.call("ACL", "SETUSER", "app", "on", ">old", "~*", "+@all")
+    veteran = proxy.connect(user="app", password="old")
+    veteran("SET", "k", "v")
+    redis.call("ACL", "SETUSER", "app", "<old", ">new")
+    veteran.send("BLPOP", "list", 0)
+    assert veteran.read_to_end().startswith(b"-WRONGPASS")
+
+
 def test_a_password_set_later_stops_new_clients_at_once(start_redis, start_proxy):
     redis = start_redis()
     proxy = start_proxy(redis)
@@ -86,5 +95,6 @@ def test_a_proxy_with_the_wrong_password_says_so_and_acknowledges_no_write(redis
     proxy = start_proxy(f"redis://default:mistaken@{redis.address}")
     wait_until(lambda: "sign in" in proxy.log)
     client = proxy.connect()
-    assert "sign in" in client.pipeline([("AUTH", "secret"), ("SET", "k", 1)])[1]
+    client.send_bytes(encode("AUTH", "secret") + encode("SET", "k", 1))
+    assert client.read_to_end().startswith(b"-ERR lcnproxy cannot sign in")
     assert redis.call("EXISTS", "k") == 0

@@ -63,6 +63,7 @@ def test_a_blocked_client_is_not_left_waiting_for_a_dead_redis(redis, client):
 
 
 def test_a_loading_redis_speaks_for_itself_and_is_then_used(redis, proxy, client):
+    client("PING")
     redis.call("DEBUG", "POPULATE", 20_000, "key", 200)
     redis.call("CONFIG", "SET", "rdbcompression", "no")
     redis.stop(save=True)

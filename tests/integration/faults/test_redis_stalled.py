@@ -56,6 +56,7 @@ def test_blocked_clients_and_idle_subscribers_outlast_every_timeout(redis, start
 
 def test_reads_go_on_while_writes_are_paused(redis, proxy, client):
     client("SET", "k", "old")
+    client("TIMEOUT", "SET", "tick", "PX", 1, "EVERY", "10ms")
     redis.call("CLIENT", "PAUSE", 60_000, "WRITE")
     wait_until(lambda: redis.info()["blocked_clients"] >= 1)  # the dispatcher
     assert client("GET", "k") == b"old"
