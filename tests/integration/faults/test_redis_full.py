@@ -50,7 +50,7 @@ def test_scheduling_fails_cleanly_while_sweeping_and_dispatch_go_on(redis, clien
 
 @pytest.mark.parametrize("policy, warns", [("allkeys-lru", 1), ("volatile-lru", 0), ("noeviction", 0)])
 def test_a_policy_that_can_evict_tasks_is_warned_of_at_the_start(start_redis, start_proxy, policy, warns):
-    proxy = start_proxy(start_redis(maxmemory="1gb", maxmemory_policy=policy))
+    proxy = start_proxy(start_redis(maxmemory_policy=policy))
     proxy.call("SET", "k", 1)
     assert (WARNING in proxy.log) == warns
     assert proxy.stats()["eviction_risk"] == warns

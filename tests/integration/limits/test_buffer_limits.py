@@ -39,6 +39,34 @@ def test_asking_for_3_gb_and_never_reading_leaves_the_proxy_under_400_mb(redis, 
     assert peak_mb(proxy) < 400
 
 
+def transaction(*commands):
+    return b"".join(encode(*words) for words in [("MULTI",), *commands, ("EXEC",)])
+
+
+@pytest.mark.parametrize("request_bytes", [
+    transaction(("SET", "k", 1), *[("GET", "large")] * 100),
+    encode("EVAL", "local t = {} for i = 1, 100 do t[i] = redis.call('GET', KEYS[1]) end return t", 1, "large"),
+], ids=["transaction", "script"])
+def test_one_huge_reply_to_a_write_waits_for_its_reader(redis, start_lean_proxy, request_bytes):
+    proxy = start_lean_proxy()
+    client = proxy.connect()
+    client.send_bytes(request_bytes + encode("QUIT"))
+    wait_until(lambda: redis.info()["total_net_output_bytes"] > 8 << 20)
+    wait_until_still(lambda: redis.info()["total_net_output_bytes"] >> 20)
+    assert peak_mb(proxy) < 90
+    assert client.read_to_end().count(MEGABYTE) == 100
+
+
+def test_a_reply_that_must_be_held_whole_is_bounded_by_the_limit(start_lean_proxy):
+    proxy = start_lean_proxy(client_buffer_limit="16mb")
+    neighbour, client = proxy.connect(), proxy.connect()
+    client("WATCH", "k")
+    client.send_bytes(transaction(*[("GET", "large")] * 200))
+    wait_until(lambda: proxy.stats()["clients_dropped"] == 1)
+    assert neighbour("GET", "large") == MEGABYTE
+    assert peak_mb(proxy) < 120
+
+
 def test_a_client_that_has_not_signed_in_and_never_reads_is_no_longer_heard(start_redis, start_proxy):
     proxy = start_proxy(start_redis(requirepass="secret"))
     stranger = proxy.connect(timeout=1)
