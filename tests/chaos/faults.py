@@ -13,6 +13,12 @@ def is_master(node):
     return node.call("ROLE")[0] == b"master"
 
 
+def owner_port(node, slot):
+    """In the eyes of this node."""
+    return next((master[1] for first, last, master, *_ in node.call("CLUSTER", "SLOTS")
+                 if first <= slot <= last), None)
+
+
 def freeze_writes(master, replica):
     replica.wait_for_sync()
     master.call("CLIENT", "PAUSE", 60_000, "WRITE")
@@ -81,7 +87,8 @@ class SentinelFaults(Faults):
 
 
 class ClusterFaults(Faults):
-    NAMES = ["kill_proxy", "cut_links", "flush_scripts", "kill_master"]
+    NAMES = ["kill_proxy", "cut_links", "flush_scripts", "kill_master", "move_slot"]
+    BUSY_KEYS = ["appender0", "appender1", "scheduler6:list", "scheduler7:stream"]
 
     def __init__(self, random, directory):
         super().__init__(random)
@@ -95,3 +102,12 @@ class ClusterFaults(Faults):
         wait_until(lambda: is_master(replica))
         master.start().wait_for_sync()
         self.redis.wait_until_ok()
+
+    def move_slot(self):
+        """A key in use goes ahead of its stamp and the rest of its slot."""
+        key = self.random.choice(self.BUSY_KEYS)
+        with self.redis.migrating(key) as move:
+            move(key)
+            time.sleep(0.2)
+        slot = self.redis.slot_of(key)
+        wait_until(lambda: len({owner_port(node, slot) for node in self.redis.nodes}) == 1)
