@@ -1,11 +1,10 @@
 #include "lifecycle/lifecycle.h"
 
-#include "lifecycle/archive.h"
-#include "lifecycle/background.h"
-#include "lifecycle/lcn.h"
-#include "lifecycle/pass.h"
-
-struct sweeper_stats sweeper_stats;
+#include "lifecycle/commands/lcn.h"
+#include "lifecycle/commands/rights.h"
+#include "lifecycle/pass/runner.h"
+#include "lifecycle/sweeper/archive.h"
+#include "lifecycle/sweeper/background.h"
 
 static const struct verb verbs[] = {
     {"GET", 3, VERB_PIPELINED, lcn_get, "<key>", "Return the key's last change number."},
@@ -21,7 +20,7 @@ static const struct verb verbs[] = {
      "Show keys and estimated bytes by prefix and by age."},
     {"ADOPT", -2, 0, lcn_adopt, "[MATCH <glob>] [BACKDATE] [ASYNC]",
      "Stamp keys that have no stamp. BACKDATE dates each by its idle time."},
-    {"IMPORT", -2, 0, lcn_import, "[PREFIX <prefix>]",
+    {"IMPORT", -2, 0, lcn_import, "[PREFIX <prefix>] [ASYNC]",
      "Take over stamps kept as lcn:<key> strings, and lcn:counter."},
     {"STATUS", 2, 0, lcn_status, "", "Show the progress of the running pass, and how the last ones ended."},
     {"STOP", 2, 0, lcn_stop, "", "End the passes that this proxy is running."},
@@ -37,11 +36,10 @@ void lifecycle_start(void)
 void lifecycle_stop(void)
 {
     background_stop();
-    pass_stop_all("ERR the proxy is shutting down");
+    runner_stop_all("ERR the proxy is shutting down");
 }
 
-/* Some patterns match the name "*", but only the right to all keys also covers the empty name. */
 struct words lifecycle_sweep_right(void)
 {
-    return WORDS("UNLINK", "*", "");
+    return rights_deleting_any_key();
 }

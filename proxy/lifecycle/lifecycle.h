@@ -1,29 +1,20 @@
-/* lifecycle.h: the LCN verb and the background sweeper, as the rest of the program sees them. */
+/* lifecycle.h: the LCN verb and the background sweeper, as the rest of the program sees them.
+ *
+ * Each folder uses only those below it here:
+ *
+ *     commands/   the subcommands of LCN
+ *     sweeper/    deleting: the rules, a sweep's step, the archive, the background pass
+ *     pass/       going through whole databases in small, paced steps
+ *     inspect/    reading stamps and idle times, and comparing them with conditions
+ */
 #pragma once
 
+#include "lifecycle/pass/stats.h"
 #include "resp/writer.h"
-
-struct sweeper_stats {
-    uint64_t keys_swept;
-    uint64_t stamps_checked;
-    uint64_t stamps_dropped; /* of keys that were gone */
-    uint64_t stamps_damaged;
-    uint64_t keys_archived;
-    uint64_t archive_failures;  /* keys kept because the archive could not be written */
-    uint64_t archive_too_large; /* keys kept because they were too large to archive */
-    uint64_t passes_completed;
-    uint64_t passes_failed;
-    bool running;
-    int64_t last_pass_duration_ms;
-    /* By clock_now_us: when background sweeping last took a step, or found that it had none to take. */
-    int64_t last_progress_us;
-};
-
-extern struct sweeper_stats sweeper_stats;
 
 void lifecycle_start(void);
 /* Starts no further step, for shutdown. */
 void lifecycle_stop(void);
 
-/* The command that a user must be allowed in order to start or steer sweeping: UNLINK of any key at all. */
+/* The command that a user must be allowed in order to change the sweeper's settings. */
 struct words lifecycle_sweep_right(void);

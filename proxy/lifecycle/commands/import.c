@@ -1,0 +1,107 @@
+/* import.c: LCN IMPORT. A step reads the old stamps that it finds, then brings them to their keys' nodes. */
+#include "lifecycle/commands/lcn.h"
+#include "lifecycle/commands/rights.h"
+#include "lifecycle/pass/keyspace.h"
+#include "lifecycle/pass/runner.h"
+#include "lifecycle/pass/stage.h"
+
+static struct script read_script = {.source =
+#include "lifecycle/commands/import_read.lua.h"
+};
+static struct script write_script = {.source =
+#include "lifecycle/commands/import_write.lua.h"
+};
+
+static void write_stamps(struct walk *walk);
+
+static void on_written(struct walk *walk, const redisReply *reply)
+{
+    walk->pass->affected += value_integer(value_at(reply, 0));
+    walk->pass->skipped += value_integer(value_at(reply, 1));
+    write_stamps(walk);
+}
+
+/* Takes out of `stamps` one call's worth of those that belong on the node. */
+static struct batch take_stamps_for(const struct node *node, struct batch *stamps)
+{
+    struct batch taken = {0};
+    for (size_t i = 0; i < stamps->count && taken.count < BATCH_STEP_SIZE; i++) {
+        struct row *row = &stamps->at[i];
+        row->unwanted = topology_node(row->slot) == node;
+        if (row->unwanted)
+            batch_add(&taken, row->key, row->detail);
+    }
+    batch_prune(stamps);
+    return taken;
+}
+
+static void write_stamps(struct walk *walk)
+{
+    struct batch *stamps = &walk->step.carried;
+    if (stamps->count == 0) {
+        walk_advance(walk);
+        return;
+    }
+    struct own_call call = {.script = &write_script, .node = topology_node(stamps->at[0].slot)};
+    struct batch taken = take_stamps_for(call.node, stamps);
+    batch_encode(&taken, &call.words);
+    batch_free(&taken);
+    walk_send(walk, &call, on_written);
+}
+
+/* Carries each old stamp on, under the name of the key that it belongs to. */
+static void on_read(struct walk *walk, const redisReply *reply)
+{
+    const redisReply *pairs = value_at(reply, 0);
+    for (size_t i = 0; i < value_count(pairs); i += 2) {
+        struct slice key = slice_from(value_bytes(value_at(pairs, i)), walk->pass->options.prefix.size);
+        if (own_key_is(key))
+            walk->pass->skipped++;
+        else
+            batch_add(&walk->step.carried, key, value_bytes(value_at(pairs, i + 1)));
+    }
+    walk->pass->skipped += value_integer(value_at(reply, 1));
+}
+
+static const struct stage reading = {.script = &read_script, .read = on_read, .then = write_stamps};
+
+static void on_listed(struct walk *walk, const redisReply *reply)
+{
+    struct batch *keys = &walk->step.keys;
+    keyspace_read(walk, reply);
+    for (size_t i = 0; i < keys->count; i++)
+        keys->at[i].unwanted = !slice_starts_with(keys->at[i].key, walk->pass->options.prefix);
+    batch_prune(keys);
+    stage_run(walk, &reading, keys);
+}
+
+static void add_old_counter(struct walk *walk)
+{
+    struct buffer name = {0};
+    buffer_append(&name, walk->pass->options.prefix);
+    buffer_append(&name, SLICE("counter"));
+    batch_add(&walk->step.keys, buffer_slice(&name), SLICE(""));
+    buffer_free(&name);
+}
+
+/* The counter comes first, so that writes during the import already get numbers above it. */
+static void step(struct walk *walk)
+{
+    if (walk->position.cursor == 0 && !topology_is_cluster())
+        add_old_counter(walk);
+    keyspace_list(walk, on_listed);
+}
+
+static const struct pass_kind kind = {.name = "import", .outcome = "imported", .step = step};
+
+static void start(struct request *request)
+{
+    struct options options;
+    if (options_read(request, 2, OPTION_PREFIX | OPTION_ASYNC, &options))
+        runner_start_command(&kind, &options, request);
+}
+
+void lcn_import(struct request *request)
+{
+    rights_require_sweeping(request, start);
+}

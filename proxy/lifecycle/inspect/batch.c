@@ -1,0 +1,88 @@
+#include "lifecycle/inspect/batch.h"
+
+#include "upstream/own_keys.h"
+#include "upstream/topology.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+void batch_add(struct batch *batch, struct slice key, struct slice detail)
+{
+    if (batch->count == batch->capacity) {
+        batch->capacity = MAX(2 * batch->capacity, 4);
+        batch->at = alloc_resize(batch->at, batch->capacity * sizeof *batch->at);
+    }
+    char *bytes = alloc_resize(NULL, key.size + detail.size + 1);
+    memcpy(mempcpy(bytes, key.data, key.size), detail.data, detail.size);
+    batch->at[batch->count++] = (struct row){
+        .key = {bytes, key.size}, .detail = {bytes + key.size, detail.size}, .slot = topology_slot(key)};
+}
+
+void batch_prune(struct batch *batch)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        if (batch->at[i].unwanted)
+            free((char *)batch->at[i].key.data);
+        else
+            batch->at[kept++] = batch->at[i];
+    }
+    batch->count = kept;
+}
+
+void batch_drop_first(struct batch *batch, size_t count)
+{
+    for (size_t i = 0; i < count && i < batch->count; i++)
+        batch->at[i].unwanted = true;
+    batch_prune(batch);
+}
+
+static int compare_groups(const void *a, const void *b)
+{
+    const struct row *first = a, *second = b;
+    if (first->slot != second->slot)
+        return first->slot - second->slot;
+    return (first->unused_ms > second->unused_ms) - (first->unused_ms < second->unused_ms);
+}
+
+void batch_sort(struct batch *batch)
+{
+    if (batch->count > 0)
+        qsort(batch->at, batch->count, sizeof *batch->at, compare_groups);
+}
+
+void batch_free(struct batch *batch)
+{
+    batch_drop_first(batch, batch->count);
+    free(batch->at);
+    *batch = (struct batch){0};
+}
+
+/* A scan overshoots the count it is asked for, and a few more keys are not worth another call. */
+size_t batch_step_count(const struct batch *batch)
+{
+    return MIN(batch->count, BATCH_STEP_SIZE * 5 / 4);
+}
+
+static void encode_group(const struct row *rows, size_t count, struct words *words)
+{
+    words_add_text(words, own_key(OWN_STAMPS, rows->slot).text);
+    words_add_text(words, own_key(OWN_QUEUES, rows->slot).text);
+    words_add_integer(words, rows->unused_ms);
+    words_add_integer(words, (int64_t)count);
+    for (size_t i = 0; i < count; i++)
+        words_add(words, rows[i].key);
+    for (size_t i = 0; i < count; i++)
+        words_add(words, rows[i].detail);
+}
+
+void batch_encode(const struct batch *batch, struct words *words)
+{
+    const struct row *rows = batch->at;
+    size_t count = batch_step_count(batch);
+    for (size_t start = 0, end = 0; start < count; start = end) {
+        while (end < count && compare_groups(&rows[start], &rows[end]) == 0)
+            end++;
+        encode_group(rows + start, end - start, words);
+    }
+}

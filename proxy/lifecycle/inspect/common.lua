@@ -1,0 +1,52 @@
+-- What the scripts of proxy/lifecycle share.
+--#include "stamp/format.lua"
+-- luacheck: push ignore 211
+local now_ms, now_us = read_clock()
+
+local function is_error(reply)
+    return type(reply) == 'table' and reply.err ~= nil
+end
+
+local function read_counter(stamps)
+    return tonumber(call('HGET', stamps, COUNTER)) or 0
+end
+
+-- Only in a Cluster does the name end in a slot's tag.
+local function in_cluster(stamps)
+    return string.sub(stamps, -1) == '}'
+end
+
+-- Whether the hash's slot is here and at rest: asking for a missing key fails in a slot that is migrating.
+local function serves(stamps)
+    if not in_cluster(stamps) then return true end
+    local reply = redis.pcall('EXISTS', stamps .. ':absent')
+    if is_error(reply) and string.find(reply.err, 'down') then error(reply) end
+    return not is_error(reply)
+end
+
+-- The set of those keys that do not exist. Neighbours mostly agree, so one EXISTS settles a run of them.
+local function missing_among(keys)
+    local RUN, missing = 50, {}
+    for first = 1, #keys, RUN do
+        local last = math.min(first + RUN - 1, #keys)
+        local existing = call('EXISTS', unpack(keys, first, last))
+        if existing <= last - first then
+            for i = first, last do
+                if existing == 0 or call('EXISTS', keys[i]) == 0 then missing[keys[i]] = true end
+            end
+        end
+    end
+    return missing
+end
+
+-- A stamp lands just before its write, so a young one must stay even when its key is not there.
+local function may_drop(stamp)
+    local _, written_ms = unpack_stamp(stamp)
+    return not written_ms or now_ms - written_ms >= 10000
+end
+
+-- Takes one number for keys that are being stamped outside a write.
+local function take_number(stamps)
+    return take_numbers(stamps, 1, in_cluster(stamps) and now_us or nil)
+end
+-- luacheck: pop

@@ -1,0 +1,50 @@
+#include "lifecycle/inspect/limits.h"
+
+#include "lifecycle/inspect/idle_clock.h"
+
+#include <sys/param.h>
+
+const char *limits_refusal(const struct conditions *conditions)
+{
+    if (conditions->lag != CONDITION_UNSET && topology_is_cluster())
+        return "LAG needs one counter, which a Cluster does not have; use OLDER-THAN";
+    if (conditions->unused_for_ms != CONDITION_UNSET && !idle_clock_runs())
+        return "UNUSED-FOR " IDLE_CLOCK_MISSING;
+    return NULL;
+}
+
+struct limits limits_of(const struct conditions *conditions, const struct marks *marks)
+{
+    int64_t unused_ms = MAX(conditions->unused_for_ms, 0);
+    if (limits_refusal(conditions) || (unused_ms > 0 && unused_ms > idle_clock_horizon_ms()))
+        return LIMITS_MET_BY_NONE;
+
+    struct limits limits = {
+        .above = -1, .below = INT64_MAX, .written_by_ms = INT64_MAX, .unused_ms = unused_ms};
+    if (conditions->below != CONDITION_UNSET)
+        limits.below = conditions->below;
+    if (conditions->lag != CONDITION_UNSET)
+        limits.below = MIN(limits.below, marks->current - conditions->lag);
+    int64_t age_ms = MAX(conditions->older_than_ms, conditions->unused_for_ms);
+    if (age_ms != CONDITION_UNSET)
+        limits.written_by_ms = marks->now_ms - age_ms;
+    return limits;
+}
+
+struct limits limits_join(struct limits a, struct limits b)
+{
+    if (a.below <= 0 || b.below <= 0)
+        return a.below <= 0 ? b : a;
+    return (struct limits){
+        .above = MIN(a.above, b.above),
+        .below = MAX(a.below, b.below),
+        .written_by_ms = MAX(a.written_by_ms, b.written_by_ms),
+        .unused_ms = MIN(a.unused_ms, b.unused_ms),
+    };
+}
+
+bool limits_admit(const struct limits *limits, struct stamp stamp)
+{
+    return stamp.lcn > limits->above && stamp.lcn < limits->below &&
+           stamp.written_ms <= limits->written_by_ms;
+}

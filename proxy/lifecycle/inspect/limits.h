@@ -1,0 +1,24 @@
+/* limits.h: conditions, turned into fixed numbers that a stamp can be compared with. */
+#pragma once
+
+#include "lifecycle/inspect/marks.h"
+#include "lifecycle/inspect/packed_stamp.h"
+#include "settings/condition.h"
+
+struct limits {
+    int64_t above, below; /* the LCN lies strictly between these */
+    int64_t written_by_ms;
+    int64_t unused_ms; /* 0 if the idle clock does not matter */
+};
+
+#define LIMITS_MET_BY_NONE ((struct limits){.above = -1, .below = 0})
+
+/* Conditions that cannot be judged now are met by no key. */
+struct limits limits_of(const struct conditions *conditions, const struct marks *marks);
+/* The narrowest limits that every stamp within either of these meets. */
+struct limits limits_join(struct limits a, struct limits b);
+/* Leaves the idle clock aside. */
+bool limits_admit(const struct limits *limits, struct stamp stamp);
+
+/* NULL, or why this Redis cannot judge the conditions. */
+const char *limits_refusal(const struct conditions *conditions);

@@ -1,0 +1,98 @@
+#include "lifecycle/inspect/look.h"
+
+#include "lifecycle/inspect/idle_clock.h"
+
+#include <sys/param.h>
+
+static struct script look_script = {.source =
+#include "lifecycle/inspect/look.lua.h"
+};
+
+enum look_field {
+    LOOK_HASHES_DONE,
+    LOOK_CURSOR,
+    LOOK_UNSETTLED,
+    LOOK_CHECKED,
+    LOOK_DAMAGED,
+    LOOK_COUNTER,
+    LOOK_FOUND,
+    LOOK_GONE,
+};
+
+struct position position_first(void)
+{
+    return (struct position){.slot = topology_is_cluster() ? 0 : NO_SLOT};
+}
+
+void position_leave_slot(struct position *position)
+{
+    position->cursor = 0;
+    position->finished = position->slot == NO_SLOT || ++position->slot == SLOT_COUNT;
+}
+
+static void add_terms(struct words *words, struct look_terms terms, int64_t cursor)
+{
+    words_add_integer(words, terms.limits.above);
+    words_add_integer(words, terms.limits.below);
+    words_add_integer(words, terms.limits.written_by_ms);
+    words_add_integer(words, terms.limits.unused_ms);
+    words_add_text(words, idle_clock_server());
+    words_add_integer(words, terms.count);
+    words_add_integer(words, terms.presence);
+    words_add_integer(words, cursor);
+}
+
+struct own_call look_call(struct node *node, int db, const struct position *from, struct look_terms terms)
+{
+    struct own_call call = {.script = &look_script, .db = db, .node = node, .slot = NO_SLOT, .aside = true};
+    add_terms(&call.words, terms, from->cursor);
+    struct position at = *from;
+    do {
+        words_add_text(&call.words, own_key(OWN_STAMPS, at.slot).text);
+        position_leave_slot(&at);
+    } while (!at.finished && at.slot <= from->slot + from->width && topology_node(at.slot) == node);
+    return call;
+}
+
+struct own_call look_call_unsettled(int db, int slot, const struct limits *limits)
+{
+    struct own_call call = {
+        .script = &look_script, .db = db, .slot = slot, .follow_ask = true, .aside = true};
+    own_call_add_own_key(&call, OWN_STAMPS);
+    struct look_terms terms = {.limits = *limits, .count = INT32_MAX, .presence = PRESENCE_OF_NONE};
+    add_terms(&call.words, terms, 0);
+    words_add_text(&call.words, own_key(OWN_STAMPS, slot).text);
+    return call;
+}
+
+static void read_rows(const redisReply *rows, struct batch *batch)
+{
+    for (size_t i = 0; i < value_count(rows); i += 2) {
+        struct slice key = value_bytes(value_at(rows, i));
+        if (!own_key_is(key))
+            batch_add(batch, key, value_bytes(value_at(rows, i + 1)));
+    }
+}
+
+struct sighting look_read(const redisReply *reply, const struct position *from, struct batch *found,
+                          struct batch *gone)
+{
+    struct sighting sighting = {
+        .next = *from,
+        .slot_unsettled = value_integer(value_at(reply, LOOK_UNSETTLED)) != 0,
+        .checked = value_integer(value_at(reply, LOOK_CHECKED)),
+        .damaged = value_integer(value_at(reply, LOOK_DAMAGED)),
+        .counter = value_integer(value_at(reply, LOOK_COUNTER)),
+    };
+    int64_t hashes_done = value_integer(value_at(reply, LOOK_HASHES_DONE));
+    for (int64_t i = 0; i < hashes_done; i++)
+        position_leave_slot(&sighting.next);
+    sighting.next.cursor = value_integer(value_at(reply, LOOK_CURSOR));
+    /* Naming a hash costs time too, so the reach follows how many the last look needed. */
+    sighting.next.width = (int)MIN(4 * hashes_done + 1, BATCH_STEP_SIZE / 2);
+
+    read_rows(value_at(reply, LOOK_FOUND), found);
+    if (gone)
+        read_rows(value_at(reply, LOOK_GONE), gone);
+    return sighting;
+}

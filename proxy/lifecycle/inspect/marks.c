@@ -1,0 +1,27 @@
+#include "lifecycle/inspect/marks.h"
+
+static struct script marks_script = {.source =
+#include "lifecycle/inspect/marks.lua.h"
+};
+
+struct own_call marks_call(struct node *node, int db)
+{
+    struct own_call call = {.script = &marks_script, .db = db, .node = node, .slot = NO_SLOT, .aside = true};
+    if (!topology_is_cluster()) {
+        own_call_add_own_key(&call, OWN_STAMPS);
+        own_call_add_own_key(&call, OWN_QUEUES);
+    }
+    return call;
+}
+
+struct marks marks_of(const redisReply *reply)
+{
+    return (struct marks){
+        .now_ms = value_integer(value_at(reply, 0)),
+        .current = value_integer(value_at(reply, 1)),
+        .counter = value_integer(value_at(reply, 2)),
+        .key_count = value_integer(value_at(reply, 3)),
+        .stamp_count = value_integer(value_at(reply, 4)),
+        .may_have_queues = value_integer(value_at(reply, 5)) != 0,
+    };
+}

@@ -1,0 +1,24 @@
+#include "lifecycle/pass/stage.h"
+
+static void on_reply(struct walk *walk, const redisReply *reply)
+{
+    struct step *step = &walk->step;
+    step->stage->read(walk, reply);
+    batch_drop_first(step->staged, batch_step_count(step->staged));
+    stage_run(walk, step->stage, step->staged);
+}
+
+void stage_run(struct walk *walk, const struct stage *stage, struct batch *batch)
+{
+    if (batch->count == 0) {
+        stage->then(walk);
+        return;
+    }
+    walk->step.stage = stage;
+    walk->step.staged = batch;
+    struct own_call call = {.script = stage->script, .aside = !stage->writes};
+    if (stage->add_terms)
+        stage->add_terms(walk, &call.words);
+    batch_encode(batch, &call.words);
+    walk_send(walk, &call, on_reply);
+}

@@ -1,0 +1,3 @@
+#include "lifecycle/pass/stats.h"
+
+struct sweeper_stats sweeper_stats;

@@ -1,0 +1,74 @@
+/* walk.h: a pass's way through one database on one node. It has one call in flight, or waits for one thing.
+ *
+ * A step is a chain of calls that ends in walk_advance. A step that fails is taken again from its first call,
+ * which only looks, so nothing of unknown outcome is ever sent twice. */
+#pragma once
+
+#include "lifecycle/inspect/look.h"
+#include "lifecycle/pass/pass.h"
+
+typedef void (*walk_action)(struct walk *walk);
+/* Never gets an error. */
+typedef void (*walk_reader)(struct walk *walk, const redisReply *reply);
+
+enum walk_state {
+    WALK_MARKING, /* its marks have been asked for */
+    WALK_QUEUED,  /* behind another database of its node */
+    WALK_RUNNING,
+    WALK_ENDED,
+};
+
+/* What lasts until the step ends, and is zeroed before the next. */
+struct step {
+    struct position reached;
+    int64_t checked;
+    struct batch keys;
+    struct batch carried; /* what one call leaves for a later one, besides the keys */
+
+    const struct stage *stage; /* see stage.h */
+    struct batch *staged;
+};
+
+struct walk {
+    struct pass *pass;
+    struct node *node;
+    int db;
+    enum walk_state state;
+    walk_action on_queued_or_ended;
+
+    struct marks marks; /* from the start of the pass; only the counter is kept up to date */
+    struct position position;
+    int64_t checked;
+    struct step step;
+    int failures; /* of steps in a row */
+
+    walk_reader reader; /* these three are of the last call */
+    int64_t sent_at_us, answered_at_us;
+    struct event *pause;
+    walk_action after_pause;
+    struct walk *next;
+};
+
+/* For the steps of each kind of pass. The walk may be freed before any of these returns. */
+
+/* Sends a call to the walk's database, on the walk's node unless it names another. */
+void walk_send(struct walk *walk, struct own_call *call, walk_reader reader);
+/* Goes on after the pause that the node is owed. */
+void walk_pause(struct walk *walk, walk_action action);
+/* Ends the step, and takes the next from where it has reached. */
+void walk_advance(struct walk *walk);
+/* Takes the step again, or ends the walk with this error. */
+void walk_fail(struct walk *walk, const char *error);
+void walk_end(struct walk *walk);
+
+/* For the runner */
+
+/* Asks for the marks. */
+struct walk *walk_new(struct pass *pass, struct node *node, int db, walk_action on_queued_or_ended);
+void walk_run(struct walk *walk);
+/* Cuts a pause short. */
+void walk_wake(struct walk *walk);
+void walk_free(struct walk *walk);
+
+/* How many stamps or keys there were to check when the pass started. */
+int64_t walk_size(const struct walk *walk);

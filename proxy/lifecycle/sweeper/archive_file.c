@@ -1,0 +1,141 @@
+#include "lifecycle/sweeper/archive_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The file as our last append left it. While it is unchanged, or has only grown, it need not be read again.
+ */
+static struct stat known;
+
+static bool take(FILE *file, int wanted)
+{
+    int byte = getc_unlocked(file);
+    if (byte != wanted)
+        (void)ungetc(byte, file);
+    return byte == wanted;
+}
+
+static bool take_header(FILE *file, char type, off_t *number)
+{
+    if (!take(file, type))
+        return false;
+    int byte;
+    for (*number = 0; (byte = getc_unlocked(file)) >= '0' && byte <= '9' && *number <= UINT32_MAX;)
+        *number = *number * 10 + (byte - '0');
+    (void)ungetc(byte, file);
+    return take(file, '\r') && take(file, '\n');
+}
+
+static bool skip_bytes(FILE *file, off_t count)
+{
+    char discarded[BUFSIZ];
+    if (count > BUFSIZ)
+        return fseeko(file, count, SEEK_CUR) == 0;
+    return fread(discarded, 1, (size_t)count, file) == (size_t)count;
+}
+
+static bool take_command(FILE *file)
+{
+    off_t words, size;
+    if (!take_header(file, '*', &words))
+        return false;
+    for (; words > 0; words--)
+        if (!take_header(file, '$', &size) || !skip_bytes(file, size) || !take(file, '\r') ||
+            !take(file, '\n'))
+            return false;
+    return true;
+}
+
+/* Moves `end` past the whole commands that follow it. A crash can leave the start of one more, and zeros
+ * where the disk was never written; their keys were not deleted. Anything else is not ours to cut off. */
+static int find_end(FILE *file, off_t *end)
+{
+    if (fseeko(file, *end, SEEK_SET) != 0)
+        return errno;
+    while (take_command(file))
+        *end = ftello(file);
+    while (take(file, '\0'))
+        continue;
+    if (getc_unlocked(file) != EOF)
+        return ARCHIVE_FOREIGN;
+    return ferror(file) ? EIO : 0;
+}
+
+static int sync_directory_of(const char *path)
+{
+    char *copy = alloc_copy(path, strlen(path));
+    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int error = fd < 0 || fsync(fd) != 0 ? errno : 0;
+    if (fd >= 0)
+        close(fd);
+    free(copy);
+    return error;
+}
+
+static int write_synced(int fd, struct slice bytes)
+{
+    while (bytes.size > 0) {
+        ssize_t written = write(fd, bytes.data, bytes.size);
+        if (written < 0)
+            return errno;
+        bytes = slice_from(bytes, (size_t)written);
+    }
+    return fdatasync(fd) == 0 ? 0 : errno;
+}
+
+/* A file that another hand has changed is read from its start, unless whole commands follow our last. */
+static int find_end_of_archive(FILE *file, const char *path, const struct stat *now, off_t *end)
+{
+    if (now->st_dev == known.st_dev && now->st_ino == known.st_ino && now->st_size >= known.st_size) {
+        *end = known.st_size;
+        if (find_end(file, end) == 0 && *end == now->st_size)
+            return 0;
+    }
+    *end = 0;
+    int error = find_end(file, end);
+    return error ? error : sync_directory_of(path);
+}
+
+static int append_locked(FILE *file, const char *path, struct slice records)
+{
+    int fd = fileno(file);
+    struct stat now;
+    if (flock(fd, LOCK_EX) != 0 || fstat(fd, &now) != 0)
+        return errno;
+    if (!S_ISREG(now.st_mode))
+        return ARCHIVE_FOREIGN;
+
+    off_t end;
+    int error = find_end_of_archive(file, path, &now, &end);
+    if (error)
+        return error;
+    if (end < now.st_size && ftruncate(fd, end) != 0)
+        return errno;
+    error = write_synced(fd, records);
+    if (error)
+        return ftruncate(fd, end) == 0 ? error : errno;
+    known = now;
+    known.st_size = end + (off_t)records.size;
+    return 0;
+}
+
+int archive_file_append(const char *path, struct slice records)
+{
+    int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return errno;
+    FILE *file = fdopen(fd, "r");
+    if (!file) {
+        close(fd);
+        return ENOMEM;
+    }
+    int error = append_locked(file, path, records);
+    (void)fclose(file);
+    return error;
+}

@@ -1,0 +1,90 @@
+#include "lifecycle/sweeper/sweep_lease.h"
+
+#include "base/loop.h"
+#include "upstream/own.h"
+
+#include <event2/util.h>
+
+enum {
+    TERM_MS = 3000,
+    RENEWAL_US = SECOND_US,
+};
+
+static struct script lease_script = {.source =
+#include "lifecycle/sweeper/sweep_lease.lua.h"
+};
+
+static int64_t holder; /* this proxy's name */
+static bool held;
+static struct timer *renewal;
+static int slot;
+static struct words places;
+static void (*tell)(enum sweep_lease_result result, const char *error);
+
+static void send_lease(int64_t term_ms, own_done done)
+{
+    struct own_call call = {.script = &lease_script, .slot = slot};
+    own_call_add_own_key(&call, OWN_STAMPS);
+    words_add_integer(&call.words, holder);
+    words_add_integer(&call.words, term_ms);
+    words_add_all(&call.words, &places);
+    own_send(&call, done, NULL);
+}
+
+static void on_renewed(void *context, const redisReply *reply)
+{
+    (void)context;
+    if (!held)
+        return;
+    timer_start(renewal, RENEWAL_US);
+    if (!value_is_error(reply) && value_integer(reply) == LEASE_HELD_ELSEWHERE)
+        tell(LEASE_HELD_ELSEWHERE, NULL);
+}
+
+static void renew(void *context)
+{
+    (void)context;
+    send_lease(TERM_MS, on_renewed);
+}
+
+static void on_taken(void *context, const redisReply *reply)
+{
+    (void)context;
+    enum sweep_lease_result result =
+        value_is_error(reply) ? LEASE_FAILED : (enum sweep_lease_result)value_integer(reply);
+    held = result == LEASE_TAKEN;
+    if (held)
+        timer_start(renewal, RENEWAL_US);
+    tell(result, reply->str);
+}
+
+static int first_slot_at_rest(void)
+{
+    int first = 0;
+    while (first < SLOT_COUNT - 1 && topology_slot_is_migrating(first))
+        first++;
+    return first;
+}
+
+void sweep_lease_take(struct words *databases,
+                      void (*told)(enum sweep_lease_result result, const char *error))
+{
+    words_free(&places);
+    places = *databases;
+    slot = topology_is_cluster() ? first_slot_at_rest() : NO_SLOT;
+    tell = told;
+    send_lease(TERM_MS, on_taken);
+}
+
+void sweep_lease_release(void)
+{
+    held = false;
+    timer_stop(renewal);
+    send_lease(0, NULL);
+}
+
+void sweep_lease_start(void)
+{
+    evutil_secure_rng_get_bytes(&holder, sizeof holder);
+    renewal = timer_new(renew, NULL);
+}
