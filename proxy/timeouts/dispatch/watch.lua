@@ -1,49 +1,65 @@
--- The second step of a dispatch, where the queue is: telling which copies have left it, at a cost that does
--- not grow with the queue. Workers take the oldest first, so the answer is how many have left.
+-- The second step of a dispatch, where the queue is: telling which copies have left it. Workers take the
+-- oldest first, so the answer is how many have left. One look reads only a bounded part of the queue.
 --#include "timeouts/store/context.lua"
-local WINDOW = 16
-local SEARCH_BYTES, BYTES_AN_ELEMENT = 512 * 1024, 256
+local SEARCH_BYTES, BYTES_AN_ELEMENT, WIDEST_WINDOW = 256 * 1024, 256, 64
 
-local search_budget = SEARCH_BYTES
+-- Nil for anything but a delivery with RETRY.
+local function serial_of(element)
+    return tonumber(element:sub(-64):match('%-(%d+)","attempt":%d+}$'))
+end
 
--- A depth counts from the end that workers pop, where it is 1. Calls visit(serial, depth) for the copies
--- among the `count` elements that end at depth `deepest`, from that end on, and returns its first answer.
-local function find_copy(list, deepest, count, visit)
-    local elements = call('LRANGE', list, -deepest, -math.max(deepest - count + 1, 1))
-    for i = #elements, 1, -1 do
-        search_budget = search_budget - BYTES_AN_ELEMENT - #elements[i]
-        local pushed = elements[i]:sub(-64):match('%-(%d+)","attempt":%d+}$')
-        local answer = pushed and visit(tonumber(pushed), deepest - i + 1)
-        if answer then return answer end
+-- A depth counts from the end that workers pop, where it is 1. This reads from one depth to another, in
+-- either direction, and stops at the copy with the wanted serial, or at any copy if none is wanted.
+-- Returns its serial and depth; or nil and the next depth to read, if the budget ran out; or nothing.
+-- The window starts small, because elements may be large.
+local function search(list, from, to, budget, wanted)
+    local step, window = from <= to and 1 or -1, 1
+    while true do
+        local last = from + step * math.min(window - 1, math.abs(to - from))
+        local deepest = math.max(from, last)
+        local elements = call('LRANGE', list, -deepest, -math.min(from, last))
+        for depth = from, last, step do
+            local element = elements[deepest - depth + 1]
+            local serial = serial_of(element)
+            if serial and serial == (wanted or serial) then return serial, depth end
+            budget.bytes = budget.bytes - BYTES_AN_ELEMENT - #element
+        end
+        if last == to then return end
+        from, window = last + step, math.min(window * 2, WIDEST_WINDOW)
+        if budget.bytes <= 0 then return nil, from end
     end
 end
 
--- For a list whose next elements are all other people's. A copy's place is a depth that it cannot exceed,
--- since only pops move it. The search resumes from there, and so passes over no element twice. Returns the
--- new place, or nil if the copy has left, and whether the search was cut short.
-local function follow_copy(list, length, copy)
-    local depth = math.min(copy.place, length)
-    local function depth_if_it(pushed, at) return pushed == copy.pushed and at end
-    while depth > WINDOW do
-        if search_budget <= 0 then return depth, true end
-        local found = find_copy(list, depth, WINDOW, depth_if_it)
-        if found then return found end
-        depth = depth - WINDOW
+-- Copies that are older than the first one in the list have left.
+local function compare_with_first(copies, serial, depth)
+    for i, copy in ipairs(copies) do
+        if copy.pushed >= serial then
+            return {left = i - 1, place = copy.pushed == serial and depth > 1 and depth or nil}
+        end
+    end
+end
+
+-- For a list whose next elements, up to `nearest`, are no copies. A copy's place is a depth that it cannot
+-- exceed, since only pops move it. The search for it resumes from there, and so reads no element twice.
+local function follow_copies(list, length, nearest, copies)
+    local budget = {bytes = SEARCH_BYTES}
+    for i, copy in ipairs(copies) do
+        local place = math.min(copy.place, length)
+        if place >= nearest then
+            local found, depth = search(list, place, nearest, budget, copy.pushed)
+            if depth then return {left = i - 1, place = depth, unsure = not found} end
+        end
     end
 end
 
 local function watch_list(list, copies)
-    local length = call('LLEN', list)
-    local function itself(pushed) return pushed end
-    local oldest = find_copy(list, 1, 1, itself) or find_copy(list, math.min(WINDOW, length), WINDOW, itself)
-    for i, copy in ipairs(copies) do
-        if not oldest then
-            local place, unsure = follow_copy(list, length, copy)
-            if place then return {left = i - 1, place = place, unsure = unsure} end
-        elseif copy.pushed >= oldest then
-            return {left = i - 1}
-        end
-    end
+    local length, oldest, budget = call('LLEN', list), copies[1], {bytes = SEARCH_BYTES}
+    if length == 0 then return nil end
+    local unmoved = oldest.place <= length and search(list, oldest.place, oldest.place, budget, oldest.pushed)
+    if unmoved then return {left = 0} end
+    local serial, depth = search(list, 1, length, budget)
+    if serial then return compare_with_first(copies, serial, depth) end
+    return depth and follow_copies(list, length, depth, copies)
 end
 
 local function is_later(entry_id, other_id)

@@ -1,6 +1,7 @@
 """RETRY, BACKOFF, ATTEMPTS, ACK and REQUEUE."""
 
 import json
+import re
 
 import pytest
 
@@ -109,6 +110,34 @@ def test_a_copy_is_followed_among_other_elements(anywhere, ahead, behind):
     assert pop(anywhere)["id"] == "a"
     wait_for_length(anywhere, "q", behind + 1)
     assert json.loads(anywhere("LINDEX", "q", 0))["attempt"] == 2
+
+
+def test_a_copy_among_large_elements_is_not_looked_for_without_pause(redis, client):
+    def dispatches():
+        return int(re.match(r"calls=(\d+)", redis.info()["cmdstat_evalsha"])[1])
+
+    large = ["x" * 100000] * 20
+    client("LPUSH", "q", *large)
+    schedule(client, "a", "PX 0 QUEUE q RETRY 10ms")
+    wait_for_state(client, "a", "delivered")
+    client("LPUSH", "q", *large)
+    client("RPOP", "q")
+    start, before = now_ms(client), dispatches()
+    let_pass(client, 200)
+    assert dispatches() - before <= (now_ms(client) - start) / 20 + 10
+    assert task(client, "a")["attempt"] == 1
+
+
+def test_sparse_copies_in_a_long_list_are_retried_one_by_one(client):
+    for n in range(4):
+        client("LPUSH", "q", *["{}"] * (300 if n % 2 else 3000))
+        schedule(client, n, "PX 0 QUEUE q RETRY 10ms ATTEMPTS 1")
+        wait_for_state(client, n, "delivered")
+    for n in range(4):
+        assert json.loads(client("RPOP", "q", 301 if n % 2 else 3001)[-1])["id"] == str(n)
+        wait_for_state(client, n, "dead")
+        let_pass(client, 50)
+        assert len(listed(client, "DEAD")) == n + 1
 
 
 def test_a_deleted_queue_loses_nothing(client):
