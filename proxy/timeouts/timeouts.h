@@ -11,7 +11,7 @@
  *
  *   TIMEOUT SET -> schedule -> operation -> bundle -> actions.lua     stores it, and says when it is due
  *   that news, or the poll -> dispatcher -> dispatch.lua              claim, watch, deliver, settle
- *   in a Cluster, from there on -> cluster_push.lua -> cluster_close.lua
+ *   in a Cluster:          dispatcher -> cluster_lease.lua -> cluster_push.lua -> cluster_close.lua
  */
 #pragma once
 

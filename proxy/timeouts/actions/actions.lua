@@ -11,8 +11,7 @@ local function peek(task)
 end
 
 local function cancel(task)
-    -- A task on its way to another slot may have arrived, and if that was all it had to do, it is too late.
-    if not task.state or (task.ticket and not task.plan.retry and not task.plan.every) then return 0 end
+    if not is_revocable(task) then return 0 end
     erase_task(task)
     return 1
 end

@@ -4,7 +4,7 @@ local SCHEDULE_WORDS = 4
 
 local function schedule(task, at)
     local condition, time, plan = ARGV[at], ARGV[at + 1], plan_of(ARGV[at + 2])
-    if condition == (task.state and 'NX' or 'XX') then return 0 end
+    if (condition == 'NX' and task.state) or (condition == 'XX' and not is_revocable(task)) then return 0 end
     if task.state then count_task(task.plan.queue, -1) end
     count_task(plan.queue, 1)
     task.plan, task.payload = plan, plan.has_payload and ARGV[at + 3] or nil

@@ -43,6 +43,8 @@ end
 local function claim_task(task, index)
     if task.index ~= index then
         call('ZREM', index, task.id) -- eviction took one key and left the other
+    elseif not task.firing and task.deadline > now then
+        save_task(task, task.deadline) -- a SET failed between writing the record and filing it
     elseif task.ticket or begin_attempt(task) then
         table.insert(errand_for(task.plan.target).tasks, task)
         claimed_bytes = claimed_bytes + #task.id + #task.plan.text + #(task.payload or '')

@@ -10,8 +10,8 @@ for _, sent in ipairs(errand.tasks) do
         if sent.outcome then
             settle_delivery(task, sent.outcome)
         else
-            -- An open ticket is under the floor only if the clock was set back. It was not pushed.
-            task.ticket = next_serial()
+            -- An open ticket is under the floor only if the last one was lost. It was not pushed.
+            task.ticket, task.attempt = nil, task.attempt - 1
             save_task(task, after(100))
         end
     end

@@ -23,6 +23,9 @@ enum {
 static struct script dispatch_script = {.source =
 #include "timeouts/dispatch/dispatch.lua.h"
 };
+static struct script lease_script = {.source =
+#include "timeouts/dispatch/cluster_lease.lua.h"
+};
 static struct script push_script = {.source =
 #include "timeouts/dispatch/cluster_push.lua.h"
 };
@@ -136,7 +139,8 @@ static void claim(struct partition *partition)
 {
     partition->claiming = true;
     partition->due_at_us = INT64_MAX;
-    struct own_call call = partition_call(&dispatch_script, partition->key);
+    struct script *script = topology_is_cluster() ? &lease_script : &dispatch_script;
+    struct own_call call = partition_call(script, partition->key);
     words_add_integer(&call.words, partition->key.slot);
     own_send(&call, claimed, partition);
 }

@@ -6,11 +6,13 @@ local LONGEST_DELAY = 100 * 365 * 86400 * 1000
 
 local dispatched, redelivered, died, lateness_us = 0, 0, 0, {}
 local shortest_retry = {} -- of the copies just pushed, by target
+-- Read now, because an error between a push and its record would have the push repeated.
+local watched_queues = call('ZCARD', WATCHED)
 
 -- A retry is late by at most the time between two looks at its queue: a tenth of its delay, within limits.
 -- With many queues to watch, that time stretches to keep the looks to a thousand a second.
 local function next_look(retry)
-    return after(math.max(math.min(retry / 10, 1000), 20, call('ZCARD', WATCHED)))
+    return after(math.max(math.min(retry / 10, 1000), 20, watched_queues))
 end
 
 local function bury(task, reason)
@@ -76,7 +78,7 @@ local function settle_sighting(errand, sighting)
 end
 
 -- Writes what was gathered, and returns the reply that take_report in dispatcher.c reads.
-local function report(errands_abroad)
+local function report(errands)
     for target, retry in pairs(shortest_retry) do call('ZADD', WATCHED, 'LT', next_look(retry), target) end
     write_tasks()
     local wake = NEVER
@@ -84,6 +86,6 @@ local function report(errands_abroad)
         wake = math.min(wake, tonumber(call('ZRANGE', index, 0, 0, 'WITHSCORES')[2]) or NEVER)
     end
     local _, finished_us = read_clock()
-    return {wake * 1000 - finished_us, dispatched, redelivered, died, lateness_us, errands_abroad or {}}
+    return {wake * 1000 - finished_us, dispatched, redelivered, died, lateness_us, errands or {}}
 end
 -- luacheck: pop

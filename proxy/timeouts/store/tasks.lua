@@ -49,10 +49,11 @@ end
 local function decode(id, record)
     local state, deadline, plan, payload, since, attempt, firing, pushed, place, tick, ticket, reason =
         cmsgpack.unpack(record)
+    assert(INDEX[state] and type(deadline) == 'number')
     local task = {
         id = id, state = state, deadline = deadline, plan = plan_of(plan), payload = payload, since = since,
         attempt = attempt, firing = firing, pushed = pushed, place = place, tick = tick, ticket = ticket,
-        reason = reason, index = assert(INDEX[state]),
+        reason = reason, index = INDEX[state],
     }
     task.entry = ledger_entry(task)
     return task
@@ -120,6 +121,12 @@ local function write_tasks()
         call_with_all('ZREM', key, removed[key])
     end
     write_queues()
+end
+
+-- Whether the task can still be called off. In a Cluster, one on its way to its queue may have arrived, and
+-- if that was all it had to do, it is as good as gone.
+local function is_revocable(task)
+    return task.state and (not task.ticket or task.plan.retry or task.plan.every)
 end
 
 local function forget_firing(task)

@@ -11,6 +11,25 @@ from support.node import CLIENTS
 DEFAULT_QUEUE = "timeout-task-list"
 OWN = "__lcnproxy:v1:"
 
+CLOCK_AHEAD = """
+#include <sys/time.h>
+#include <time.h>
+int gettimeofday(struct timeval *value, void *zone) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    *value = (struct timeval){now.tv_sec + 300, now.tv_nsec / 1000};
+    return 0;
+}
+"""
+
+
+def clock_ahead(directory):
+    """An environment in which a Redis server's clock is five minutes ahead."""
+    library = directory / "ahead.so"
+    command = ["cc", "-shared", "-fPIC", "-xc", "-o", library, "-"]
+    subprocess.run(command, input=CLOCK_AHEAD.encode(), check=True)
+    return {"LD_PRELOAD": str(library)}
+
 
 def now_ms(client):
     """Redis's clock."""

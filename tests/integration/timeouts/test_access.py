@@ -78,6 +78,12 @@ def test_a_restricted_user_has_transactions(scripting_app):
     assert listed(app) == ["b"]
 
 
+def test_a_transaction_of_a_user_without_scripts_is_refused_and_told_why(app, client):
+    replies = app.pipeline([("MULTI",), ("SET", "app:k", 1), set_command("a", "EX 9 QUEUE app:q"), ("EXEC",)])
+    assert replies[2].startswith("NOPERM") and "+eval" in replies[2] and replies[3].startswith("EXECABORT")
+    assert (client("GET", "app:k"), task(client, "a")) == (None, None)
+
+
 def test_a_task_that_moves_after_the_check_is_not_touched(scripting_app, client):
     app = scripting_app
     schedule(app, "a", "EX 100 QUEUE app:q")

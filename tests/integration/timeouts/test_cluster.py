@@ -5,8 +5,9 @@ import contextlib
 import pytest
 
 from integration.timeouts.helpers import (
-    OWN, ack, let_pass, pop, queued, schedule, schedule_all, task, wait_for_length, wait_for_state)
-from support import LOOPBACK, wait_until
+    OWN, ack, clock_ahead, let_pass, now_ms, pop, queued, schedule, schedule_all, task, wait_for_length,
+    wait_for_state)
+from support import wait_until
 
 
 @pytest.fixture
@@ -37,25 +38,6 @@ def writes_paused(node):
         node.call("CLIENT", "UNPAUSE")
 
 
-@contextlib.contextmanager
-def migrating(cluster, key):
-    """Moves one key of this key's slot to another master, and the rest when the block ends."""
-    slot, source = cluster.slot_of(key), cluster.owner_of(key)
-    target = next(master for master in cluster.masters if master is not source)
-
-    def move(count):
-        for name in source.call("CLUSTER", "GETKEYSINSLOT", slot, count):
-            source.call("MIGRATE", LOOPBACK, target.port, name, 0, 5000)
-
-    target.call("CLUSTER", "SETSLOT", slot, "IMPORTING", cluster.id_of(source))
-    source.call("CLUSTER", "SETSLOT", slot, "MIGRATING", cluster.id_of(target))
-    move(1)
-    yield
-    move(1000)
-    for master in sorted(cluster.masters, key=lambda master: master is not target):
-        master.call("CLUSTER", "SETSLOT", slot, "NODE", cluster.id_of(target))
-
-
 def test_tasks_are_spread_even_if_their_ids_share_a_tag(client, cluster):
     schedule_all(client, [f"{{user}}:{n}" for n in range(600)], "EX 100")
     assert len(own_keys(cluster, "pending")) == 64
@@ -81,6 +63,7 @@ def test_a_push_whose_proxy_died_before_recording_it_is_not_repeated(proxy, clie
         schedule(client, task_id, "PX 0 QUEUE q")
         wait_until(lambda: task(client, task_id)["attempt"] == 1)
         assert client("TIMEOUT", "CANCEL", task_id) == 0, "it is too late, and the reply must say so"
+        assert schedule(client, task_id, "EX 100 XX") is None
         proxy.pause()
     wait_for_length(queue_node.connect(), "q", 1)
     proxy.restart()
@@ -112,14 +95,43 @@ def test_slots_move_under_tasks_and_queues(start_cluster, start_proxy):
     schedule(client, "moved", "PX 0 QUEUE q RETRY 10ms")
     wait_for_state(client, "moved", "delivered")
     [delivered] = own_keys(cluster, "delivered")
-    with migrating(cluster, delivered):
+    with cluster.migrating(delivered) as move:
+        move(delivered)
         assert pop(client)["attempt"] == 1
         let_pass(client, 100)
     assert ack(client, pop(client)) == 1
 
     client("LPUSH", "q", "{}")
-    with migrating(cluster, "q"):
+    with cluster.migrating("q") as move:
+        move("q")
         schedule_all(client, range(200), "PX 0 QUEUE q")
         let_pass(client, 50)
     wait_until(lambda: client("TIMEOUT", "COUNT") == 0)
     assert sorted(int(delivery["id"]) for delivery in queued(client)[1:]) == list(range(200))
+
+
+def test_tasks_go_on_after_moving_to_a_node_whose_clock_is_behind(start_cluster, start_proxy, tmp_path):
+    cluster = start_cluster(masters=2, start=False)
+    ahead, behind = cluster.masters
+    ahead.environment = clock_ahead(tmp_path)
+    client = start_proxy(cluster.start()).connect()
+    task_id = id_away_from(client, cluster, behind)
+    schedule(client, task_id, "PX 0 QUEUE q RETRY 1h")
+    wait_for_state(client, task_id, "delivered")
+    [delivered] = own_keys(cluster, "delivered")
+    with cluster.migrating(delivered):
+        pop(client)
+    schedule(client, task_id, "PX 0 QUEUE q PAYLOAD again")
+    assert pop(client)["payload"] == "again"
+
+
+def test_a_ticket_under_the_floor_is_replaced(client, cluster):
+    schedule(client, "a", "EX 100 QUEUE q")
+    [counter] = [key.replace(b"pending", b"queues") for key in own_keys(cluster, "pending")]
+    node = cluster.owner_of(counter)
+    node.call("HSET", counter, "__lcnproxy:counter", int(now_ms(client) + 300) * 1000)
+    schedule(client, "a", "PX 0 QUEUE q")
+    pop(client)
+    node.call("DEL", counter)
+    schedule(client, "a", "PX 0 QUEUE q RETRY 1h")
+    assert pop(client)["attempt"] == 1

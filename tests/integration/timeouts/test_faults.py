@@ -1,22 +1,13 @@
 """Never early, never lost, never twice: with proxies killed, memory full and clocks apart."""
 
-import subprocess
 import time
 
-from integration.timeouts.helpers import (
-    OWN, ack, let_pass, now_ms, pop, queued, schedule, schedule_all, set_command, task, wait_for_length)
-from support import wait_until
+import pytest
 
-CLOCK_AHEAD = """
-#include <sys/time.h>
-#include <time.h>
-int gettimeofday(struct timeval *value, void *zone) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    *value = (struct timeval){now.tv_sec + 300, now.tv_nsec / 1000};
-    return 0;
-}
-"""
+from integration.timeouts.helpers import (
+    OWN, ack, clock_ahead, let_pass, now_ms, pop, queued, schedule, schedule_all, set_command, task,
+    wait_for_length)
+from support import wait_until
 
 
 def test_a_task_survives_kill_9_and_fires_once(redis, proxy):
@@ -66,11 +57,8 @@ def test_with_memory_full_scheduling_fails_and_the_rest_goes_on(client, direct):
 
 
 def test_deadlines_follow_the_clock_of_redis(start_redis, start_proxy, tmp_path):
-    library = tmp_path / "ahead.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-o", library, "-"],
-                   input=CLOCK_AHEAD.encode(), check=True)
     redis = start_redis(start=False)
-    redis.environment = {"LD_PRELOAD": str(library)}
+    redis.environment = clock_ahead(tmp_path)
     client = start_proxy(redis.start()).connect()
     before = now_ms(client)
     assert before / 1000 > time.time() + 200
@@ -81,12 +69,32 @@ def test_deadlines_follow_the_clock_of_redis(start_redis, start_proxy, tmp_path)
 
 
 def test_a_lost_or_damaged_record_holds_up_no_other(client, direct):
-    schedule_all(client, ["lost", "damaged", "whole"], "EX 1000 QUEUE q")
+    schedule_all(client, ["lost", "damaged"], "EX 1000 QUEUE q")
     direct("HDEL", OWN + "tasks", "lost")
     direct("HSET", OWN + "tasks", "damaged", b"\xc1")
-    direct("ZADD", OWN + "pending", 1, "lost", 2, "damaged", 3, "whole")
+    direct("ZADD", OWN + "pending", 1, "lost", 2, "damaged")
+    schedule(client, "whole", "PXAT 3 QUEUE q")
     assert pop(client)["id"] == "whole"
     assert client("TIMEOUT", "COUNT") == 0
+
+
+def test_a_task_that_is_filed_too_early_waits_for_its_deadline(client, direct):
+    schedule(client, "a", "EX 1000 QUEUE q")
+    direct("ZADD", OWN + "pending", 1, "a")
+    let_pass(client, 0)
+    assert client("LLEN", "q") == 0
+    assert int(direct("ZSCORE", OWN + "pending", "a")) == task(client, "a")["deadline"]
+
+
+@pytest.mark.parametrize("command", ["zcard", "zrem", "type", "hrandfield"])
+def test_a_dispatch_that_keeps_failing_repeats_no_push(proxy, client, direct, command):
+    direct("ACL", "SETUSER", "default", "-" + command)
+    schedule(client, "plain", "PXAT 1 QUEUE plain")
+    schedule(client, "retried", "PXAT 1 QUEUE retried RETRY 1h")
+    wait_until(lambda: proxy.stats()["dispatch_failures"] > 0)
+    direct("ACL", "SETUSER", "default", "+" + command)
+    let_pass(client, 0)
+    assert (client("LLEN", "plain"), client("LLEN", "retried")) == (1, 1)
 
 
 def test_dispatch_goes_on_during_a_sweep(start_proxy, redis):

@@ -98,6 +98,14 @@ def test_list_pages_through_equal_deadlines(client):
     assert sorted(map(int, listed(client))) == list(range(250))
 
 
+def test_a_list_over_the_buffer_limit_asks_for_limit(start_proxy, redis):
+    client = start_proxy(redis, client_buffer_limit="1mb").connect()
+    for n in range(20):
+        schedule(client, n, f"EX {100 + n} PAYLOAD", "x" * 100000)
+    assert "use LIMIT" in client.error("TIMEOUT", "LIST")
+    assert listed(client, "LIMIT", 18, 5) == ["18", "19"]
+
+
 def test_each_database_has_its_own_tasks(proxy):
     first, other = proxy.connect(), proxy.connect(db=5)
     schedule(first, "a", "EX 100")
