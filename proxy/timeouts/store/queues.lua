@@ -21,9 +21,10 @@ local function note_delivery(queue)
     change_of(queue).delivered = true
 end
 
+-- A key that the proxy cannot look at counts as one, so that it stays spared.
 local function holds_queue(key)
-    local kind = redis.pcall('TYPE', key).ok
-    return kind == 'list' or kind == 'stream'
+    local kind = redis.pcall('TYPE', key)
+    return kind.err or kind.ok == 'list' or kind.ok == 'stream'
 end
 
 -- Nothing tells us when a worker empties a queue. So each entry that may outlive its queue pays for a look at

@@ -86,7 +86,7 @@ def test_a_task_that_is_filed_too_early_waits_for_its_deadline(client, direct):
     assert int(direct("ZSCORE", OWN + "pending", "a")) == task(client, "a")["deadline"]
 
 
-@pytest.mark.parametrize("command", ["zcard", "zrem", "type", "hrandfield"])
+@pytest.mark.parametrize("command", ["zcard", "zrem", "hrandfield"])
 def test_a_dispatch_that_keeps_failing_repeats_no_push(proxy, client, direct, command):
     direct("ACL", "SETUSER", "default", "-" + command)
     schedule(client, "plain", "PXAT 1 QUEUE plain")
