@@ -47,14 +47,15 @@ struct client {
     size_t held;        /* requests that are stamping or held */
     size_t reply_bytes; /* of finished requests that are not yet at the head */
     size_t usual_reply_size;
-    bool draining;    /* no command starts until the queue is empty */
-    bool among_verbs; /* the queue holds verbs, which must not mix with forwarded commands */
-    bool waiting;     /* there is input that could not be taken yet */
-    bool throttling;  /* it reads so slowly that links were paused for it */
-    bool input_ended; /* what was received is still served */
-    bool closing;     /* no further command is served; it closes once its replies have left */
-    bool lost_state;  /* a private link broke, so commands not yet sent must not run on another */
-    bool looked_up;   /* Redis was just asked about the unknown command that comes next */
+    bool draining;     /* no command starts until the queue is empty */
+    bool among_verbs;  /* the queue holds verbs, which must not mix with forwarded commands */
+    bool on_slow_link; /* the queue began with a script, and the rest followed onto its link */
+    bool waiting;      /* there is input that could not be taken yet */
+    bool throttling;   /* it reads so slowly that links were paused for it */
+    bool input_ended;  /* what was received is still served */
+    bool closing;      /* no further command is served; it closes once its replies have left */
+    bool lost_state;   /* a private link broke, so commands not yet sent must not run on another */
+    bool looked_up;    /* Redis was just asked about the unknown command that comes next */
 
     enum standing standing;
     struct buffer refusal; /* why its standing could not be checked just now */

@@ -14,6 +14,12 @@ enum {
     LONGEST_NAME_TO_LOOK_UP = 128,
 };
 
+static void end_skipping(struct client *client)
+{
+    if (client->reply_mode == REPLIES_SKIP_NEXT)
+        client->reply_mode = REPLIES_ON;
+}
+
 static struct request *begin(struct client *client, const struct parsed *parsed, struct command *command)
 {
     struct request *request = request_new(client);
@@ -22,8 +28,7 @@ static struct request *begin(struct client *client, const struct parsed *parsed,
     request->command = command;
     request->size = parsed->frame.size;
     request->silent = client->reply_mode != REPLIES_ON;
-    if (client->reply_mode == REPLIES_SKIP_NEXT)
-        client->reply_mode = REPLIES_ON;
+    end_skipping(client);
     client->queued_bytes += request->size;
     client->last_command = command;
     client->looked_up = false;
@@ -71,8 +76,13 @@ static bool start_command(struct client *client, const struct parsed *parsed, st
     unsigned flags = flags_for(client, parsed, handling);
     if (client->queue && ((flags & HANDLING_ALONE) || client->among_verbs))
         return false;
+    /* It would follow the earlier commands onto their link, and could hold up everyone who shares that. */
+    if (client->queue && (flags & HANDLING_SLOW) && !client->on_slow_link && !client->leases)
+        return false;
     if (topology_is_cluster() && !route_may_start(client, command, parsed->args))
         return false;
+    if (!client->queue)
+        client->on_slow_link = flags & HANDLING_SLOW;
     client->among_verbs = false;
     client->draining = flags & HANDLING_ALONE;
 
@@ -169,27 +179,20 @@ static bool start(struct client *client, const struct parsed *parsed, struct com
                       : start_command(client, parsed, command, handling_of(command, parsed->args));
 }
 
-bool dispatch(struct client *client, const struct parsed *parsed, struct slice *input)
+static bool is_multi(struct command *command, struct args args)
 {
-    if (parsed->args.count == 0) {
-        if (client->reply_mode == REPLIES_SKIP_NEXT)
-            client->reply_mode = REPLIES_ON;
-        *input = slice_from(*input, parsed->consumed);
+    return command && handling_of(command, args)->edit == transaction_edit_multi;
+}
+
+bool dispatch(struct client *client, struct parsed *parsed, struct slice *input)
+{
+    struct command *command = parsed->args.count > 0 ? commands_find(parsed->args) : NULL;
+    if (is_multi(command, parsed->args) && transaction_send_whole(client, parsed, input))
         return true;
-    }
-    struct command *command = commands_find(parsed->args);
-    if (command && parsed->args.count == 1 &&
-        handling_of(command, parsed->args)->edit == transaction_edit_multi) {
-        if (transaction_send_whole(client, input))
-            return true;
-        /* Looking ahead has overwritten the parsed words. */
-        struct slice name = SLICE("MULTI");
-        struct parsed multi = {{&name, 1}, SLICE("*1\r\n$5\r\nMULTI\r\n"), parsed->consumed, NULL};
-        bool started = start(client, &multi, command);
-        *input = slice_from(*input, started ? multi.consumed : 0);
-        return started;
-    }
-    bool started = start(client, parsed, command);
-    *input = slice_from(*input, started ? parsed->consumed : 0);
-    return started;
+    if (parsed->args.count == 0)
+        end_skipping(client);
+    else if (!start(client, parsed, command))
+        return false;
+    *input = slice_from(*input, parsed->consumed);
+    return true;
 }

@@ -10,4 +10,4 @@ enum {
 
 /* `input` starts with the parsed command. Returns false if it must wait for the client's earlier requests;
  * else moves `input` past the command, or past the whole transaction that it begins. */
-bool dispatch(struct client *client, const struct parsed *parsed, struct slice *input);
+bool dispatch(struct client *client, struct parsed *parsed, struct slice *input);

@@ -134,10 +134,10 @@ static const struct handling table[] = {
     {"module|help", .flags = 0},
     {"module", ALONE, admission_start_module, NULL},
     /* These must reach a server whose shared link is stuck behind a script. */
-    {"script|kill", .flags = BORROWS | HANDLING_BRIEF},
-    {"function|kill", .flags = BORROWS | HANDLING_BRIEF},
-    {"function|stats", .flags = BORROWS | HANDLING_BRIEF},
-    {"shutdown", .flags = BLOCKS},
+    {"script|kill", BORROWS | HANDLING_BRIEF, session_start_rescue, session_answer_from_pool},
+    {"function|kill", BORROWS | HANDLING_BRIEF, session_start_rescue, session_answer_from_pool},
+    {"function|stats", BORROWS | HANDLING_BRIEF, session_start_rescue, session_answer_from_pool},
+    {"shutdown", BLOCKS, session_start_rescue, session_answer_from_pool},
     {"save", .flags = BLOCKS},
 
     {"sync", .flags = CHANGES | HANDLING_TUNNELS},
@@ -179,8 +179,7 @@ const struct handling *handling_choose(struct command *command)
         handling = find_row(container);
     if (!handling && (command->flags & COMMAND_BLOCKS))
         handling = &blocking;
-    /* A module need not declare that a command blocks. One that touches no data likely
-     * does. */
+    /* A module need not declare that a command blocks. One that touches no data likely does. */
     if (!handling && (command->flags & COMMAND_MODULE))
         handling = command->flags & (COMMAND_READS | COMMAND_WRITES) ? &slow : &blocking;
     if (!handling && command->keys.count > 0)

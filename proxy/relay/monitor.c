@@ -4,7 +4,12 @@
 #include "net/peer.h"
 #include "stamp/batch.h"
 
-/* A client's link has a pool behind it; the proxy's own links and the door do not take pushes. */
+/* The proxy's own links and the door take no pushes. Any other link is its own until a client has used it. */
+static bool speaks_for_proxy(const struct link *link)
+{
+    return !link->handlers->pushed || link->state != LINK_READY || !link->last;
+}
+
 static bool is_own_connection(struct slice source)
 {
     for (const struct node *node = node_first(); node; node = node->next) {
@@ -12,7 +17,7 @@ static bool is_own_connection(struct slice source)
             continue;
         for (const struct link *link = node->links; link; link = link->next) {
             char name[ADDRESS_TEXT_SIZE];
-            if (!link->handlers->pushed && link->stream.open &&
+            if (speaks_for_proxy(link) && link->stream.open &&
                 slice_equal(source, slice_of(peer_sees_name(link->stream.fd, name))))
                 return true;
         }

@@ -2,6 +2,7 @@
 
 #include "base/stats.h"
 #include "relay/access.h"
+#include "settings/settings.h"
 
 #include <utlist.h>
 
@@ -60,12 +61,47 @@ static bool pushed(struct link *from, struct slice frame)
     return link->holder && on_pushed(link, frame);
 }
 
+static void write_hello(struct credentials credentials, int protocol, struct buffer *out)
+{
+    struct words hello = WORDS("HELLO");
+    words_add_integer(&hello, protocol);
+    if (credentials.user.data) {
+        words_add_text(&hello, "AUTH");
+        words_add(&hello, credentials.user);
+        words_add(&hello, credentials.password);
+    }
+    words_finish(&hello, out);
+}
+
+static void write_select(int db, struct buffer *out)
+{
+    if (db == 0)
+        return;
+    struct words select = WORDS("SELECT");
+    words_add_integer(&select, db);
+    words_finish(&select, out);
+}
+
+/* A client may have selected its database before it signed in as a user who may not, so the proxy's user does
+ * the selecting. That grants nothing: each client's own SELECT is still put to Redis. */
+static void write_greeting(const struct pool *pool, struct buffer *out)
+{
+    bool selects_as_proxy = pool->db != 0 && pool->credentials.user.data && !pool->trusted;
+    if (selects_as_proxy) {
+        own_encode_auth(settings->upstream.user, settings->upstream.password, out);
+        write_select(pool->db, out);
+    }
+    write_hello(pool->credentials, pool->protocol, out);
+    if (!selects_as_proxy)
+        write_select(pool->db, out);
+}
+
 static struct pool_link *open_link(struct pool *pool, struct node *node, struct pool_link **list)
 {
     static const struct link_handlers handlers = {closed, pushed};
     struct pool_link *link = alloc_zeroed(sizeof *link);
     struct buffer greeting = {0};
-    buffer_append(&greeting, buffer_slice(&pool->greeting));
+    write_greeting(pool, &greeting);
     link->link = link_open(node, &greeting, &handlers, link);
     link->release.run = release_link;
     move_to(link, list);
@@ -114,6 +150,10 @@ struct pool_link *pool_lend(struct pool *pool, struct node *node, struct client 
     else
         link = open_link(pool, node, list);
     set_holder(link, holder);
+    /* With one link in reserve, a blocking command is not overtaken while it waits for a connection, and
+     * MULTI finds one even when a busy Redis refuses the SELECT of a new one. */
+    if (!find_link(pool->spares, node))
+        open_link(pool, node, &pool->spares)->returned_us = loop_now_us();
     return link;
 }
 
@@ -164,23 +204,6 @@ void pool_doubt_rights(struct pool *pool)
     probe(pool);
 }
 
-static void write_greeting(struct credentials credentials, int db, int protocol, struct buffer *out)
-{
-    struct words words = WORDS("HELLO");
-    words_add_integer(&words, protocol);
-    if (credentials.user.data) {
-        words_add_text(&words, "AUTH");
-        words_add(&words, credentials.user);
-        words_add(&words, credentials.password);
-    }
-    words_finish(&words, out);
-    if (db != 0) {
-        words_add_text(&words, "SELECT");
-        words_add_integer(&words, db);
-        words_finish(&words, out);
-    }
-}
-
 static struct slice copy_of(struct slice slice)
 {
     return (struct slice){slice.data ? alloc_copy(slice.data, slice.size) : NULL, slice.size};
@@ -188,12 +211,13 @@ static struct slice copy_of(struct slice slice)
 
 struct pool *pool_get(struct credentials credentials, int db, int protocol)
 {
-    struct buffer greeting = {0};
-    write_greeting(credentials, db, protocol, &greeting);
+    struct buffer key = {0};
+    write_hello(credentials, protocol, &key);
+    write_select(db, &key);
     struct pool *pool;
-    HASH_FIND(hh, pools, greeting.block, buffer_size(&greeting), pool);
+    HASH_FIND(hh, pools, key.block, buffer_size(&key), pool);
     if (pool) {
-        buffer_free(&greeting);
+        buffer_free(&key);
         return pool_retain(pool);
     }
     pool = alloc_zeroed(sizeof *pool);
@@ -201,9 +225,9 @@ struct pool *pool_get(struct credentials credentials, int db, int protocol)
                           .db = db,
                           .protocol = protocol,
                           .references = 1,
-                          .greeting = greeting};
+                          .key = key};
     pool->trusted = pool->may_stamp = slice_equal(pool_user(pool), slice_of(own_user()));
-    HASH_ADD_KEYPTR(hh, pools, greeting.block, buffer_size(&greeting), pool);
+    HASH_ADD_KEYPTR(hh, pools, key.block, buffer_size(&key), pool);
     probe(pool);
     return pool;
 }
@@ -244,7 +268,7 @@ static void wind_down(struct pool *pool)
     HASH_DEL(pools, pool);
     free((char *)pool->credentials.user.data);
     free((char *)pool->credentials.password.data);
-    buffer_free(&pool->greeting);
+    buffer_free(&pool->key);
     free(pool);
 }
 
@@ -255,7 +279,8 @@ static void upkeep(void *context)
         if (pool->references > 0 && loop_now_us() - pool->probed_us >= PROBE_EVERY_US)
             probe(pool);
         close_idle(pool->retired, 0);
-        close_idle(pool->spares, UNUSED_FOR_US);
+        /* The newest spare is the reserve. */
+        close_idle(pool->spares && pool->references > 0 ? pool->spares->next : pool->spares, UNUSED_FOR_US);
         if (pool->references == 0)
             wind_down(pool);
     }

@@ -33,7 +33,7 @@ struct pool {
     int references;
     int probes_open, probes_refused;
     int64_t probed_us, released_us;
-    struct buffer greeting; /* which also is its key in the table of pools */
+    struct buffer key; /* in the table of pools */
     UT_hash_handle hh;
 };
 

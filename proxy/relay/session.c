@@ -38,7 +38,7 @@ static void forward_in_pool(struct request *request, int db, int protocol)
     forward_request(request);
 }
 
-static void answer_change(struct request *request, struct slice reply)
+void session_answer_from_pool(struct request *request, struct slice reply)
 {
     /* With sharing off, that link was lent to the client, who has not come to its state after all. */
     if (request->pool && request->pool != request->client->pool)
@@ -146,7 +146,7 @@ void session_edit_hello(struct request *request, struct slice reply)
             note_name(request, hello.name);
     }
     write_hello_reply(request, reply);
-    answer_change(request, SLICE(""));
+    session_answer_from_pool(request, SLICE(""));
 }
 
 static bool parse_database(const struct request *request, int *db)
@@ -173,7 +173,15 @@ void session_edit_select(struct request *request, struct slice reply)
     int db;
     if (!frame_is_error(reply) && parse_database(request, &db))
         change_pool(request, pool->credentials, db, pool->protocol);
-    answer_change(request, reply);
+    session_answer_from_pool(request, reply);
+}
+
+void session_start_rescue(struct request *request)
+{
+    if (is_private(request) || request->client->transaction.open)
+        forward_request(request);
+    else
+        forward_in_pool(request, 0, request->protocol);
 }
 
 void session_start_reset(struct request *request)

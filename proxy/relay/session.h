@@ -15,6 +15,11 @@ void session_start_reset(struct request *request);
 void session_edit_reset(struct request *request, struct slice reply);
 void session_start_quit(struct request *request);
 
+/* For the commands that end a long script. A busy Redis refuses SELECT, so their link is in database 0. */
+void session_start_rescue(struct request *request);
+/* Answers a command that may have been sent on the link of another pool than the client's. */
+void session_answer_from_pool(struct request *request, struct slice reply);
+
 void session_edit_setname(struct request *request, struct slice reply);
 void session_edit_setinfo(struct request *request, struct slice reply);
 void session_edit_getname(struct request *request, struct slice reply);

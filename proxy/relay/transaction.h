@@ -7,9 +7,8 @@
 
 #include "relay/client.h"
 
-/* `input` starts with MULTI. Returns whether it could send all up to EXEC, and then moves `input` past that.
- */
-bool transaction_send_whole(struct client *client, struct slice *input);
+/* `input` starts with `multi`. If all up to EXEC can be sent, moves `input` past that and returns true. */
+bool transaction_send_whole(struct client *client, struct parsed *multi, struct slice *input);
 
 /* Sends a command for Redis to queue. The client gets Redis's answer now; the request waits for EXEC. */
 void transaction_queue(struct request *request);

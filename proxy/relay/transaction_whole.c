@@ -8,6 +8,8 @@
 #include "relay/lease.h"
 #include "relay/verb_table.h"
 
+#include <assert.h>
+
 struct survey {
     size_t size; /* from MULTI through EXEC */
     uint32_t commands;
@@ -64,6 +66,7 @@ static void end_watches(struct request *request, struct slice replies)
 
 static void send_surveyed(struct client *client, struct slice bytes, const struct survey *survey)
 {
+    client->on_slow_link &= client->queue != NULL;
     struct request *request = request_new(client);
     request->command = survey->exec;
     request->node = topology_node(NO_SLOT);
@@ -90,7 +93,7 @@ static void send_surveyed(struct client *client, struct slice bytes, const struc
     link_write(link->link, bytes);
 }
 
-bool transaction_send_whole(struct client *client, struct slice *input)
+bool transaction_send_whole(struct client *client, struct parsed *multi, struct slice *input)
 {
     if (client->standing != STANDING_SIGNED_IN || client->transaction.open ||
         client->reply_mode != REPLIES_ON || client->held > 0 || (client->queue && client->among_verbs) ||
@@ -102,6 +105,11 @@ bool transaction_send_whole(struct client *client, struct slice *input)
     if (is_whole) {
         send_surveyed(client, (struct slice){input->data, survey.size}, &survey);
         *input = slice_from(*input, survey.size);
+    } else {
+        /* The framer keeps the words of one command only, and looking ahead has overwritten MULTI's. */
+        struct request_limits limits = client_limits(client);
+        enum frame_status status = request_framer_next(&(struct request_framer){0}, *input, &limits, multi);
+        assert(status == FRAME_COMPLETE);
     }
     buffer_free(&survey.keys);
     buffer_free(&survey.key_counts);

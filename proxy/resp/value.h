@@ -3,7 +3,7 @@
 
 #include "base/slice.h"
 
-#include <hiredis/hiredis.h>
+#include <hiredis.h>
 
 /* Decodes one whole frame; what is not RESP2 comes back as an error reply. Free it with value_free. */
 redisReply *value_decode(struct slice frame);

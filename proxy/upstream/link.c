@@ -113,6 +113,9 @@ void link_reserve(struct link *link, struct placeholder *placeholder)
     link_expect(link, &placeholder->exchange);
     link->placeholder = placeholder;
     loop_defer(&link->seal, PHASE_SEAL);
+    /* Links are written to in the order of their first commands, so no later client overtakes this one. */
+    if (link->state == LINK_READY)
+        stream_output(&link->stream);
 }
 
 void link_expect(struct link *link, struct exchange *exchange)

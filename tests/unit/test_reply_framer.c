@@ -3,7 +3,7 @@
 #include "resp/writer.h"
 #include "unit.h"
 
-#include <hiredis/hiredis.h>
+#include <hiredis.h>
 
 static void append_random_reply(struct buffer *out, int depth)
 {

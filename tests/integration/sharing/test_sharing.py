@@ -78,6 +78,24 @@ def test_clients_keep_their_own_user_database_and_name(redis, proxy):
     assert proxy.connect().pipeline(commands("ACL WHOAMI; CLIENT GETNAME")) == [b"default", None]
 
 
+def test_a_database_that_was_selected_before_signing_in_is_kept(twins):
+    twin = twins.connect(db=3)
+    twin.run("SET k three; ACL SETUSER app on >pw ~* +@read +@write +hello; AUTH app pw")
+    assert twin.run("GET k; HELLO 3; SELECT 4; APPEND k !; BLPOP l 0.01; GET k")[-1] == b"three!"
+
+
+def test_a_long_script_can_be_killed_from_any_database(start_redis, start_proxy):
+    proxy = start_proxy(start_redis(busy_reply_threshold=10))
+    runner, killer = proxy.connect(db=3), proxy.connect(db=3)
+    killer("SET", "k", "three")
+    runner.send_bytes(encode("PING") + encode("EVAL", "while true do end", 0))
+    assert runner.read() == b"PONG"
+    wait_until(lambda: killer.reply("PING") != b"PONG")
+    assert killer("SCRIPT", "KILL") == b"OK"
+    assert "killed" in runner.read()
+    assert killer.pipeline(commands("WATCH k; GET k")) == [b"OK", b"three"]
+
+
 def test_client_info_describes_the_client_that_asks(proxy):
     client = proxy.connect(db=3)
     client("CLIENT", "SETNAME", "ann")
