@@ -29,7 +29,7 @@ static struct batch take_stamps_for(const struct node *node, struct batch *stamp
         struct row *row = &stamps->at[i];
         row->unwanted = topology_node(row->slot) == node;
         if (row->unwanted)
-            batch_add(&taken, row->key, row->detail);
+            batch_add_with_detail(&taken, row->key, row->detail);
     }
     batch_prune(stamps);
     return taken;
@@ -58,7 +58,7 @@ static void on_read(struct walk *walk, const redisReply *reply)
         if (own_key_is(key))
             walk->pass->skipped++;
         else
-            batch_add(&walk->step.carried, key, value_bytes(value_at(pairs, i + 1)));
+            batch_add_with_detail(&walk->step.carried, key, value_bytes(value_at(pairs, i + 1)));
     }
     walk->pass->skipped += value_integer(value_at(reply, 1));
 }
@@ -80,7 +80,7 @@ static void add_old_counter(struct walk *walk)
     struct buffer name = {0};
     buffer_append(&name, walk->pass->options.prefix);
     buffer_append(&name, SLICE("counter"));
-    batch_add(&walk->step.keys, buffer_slice(&name), SLICE(""));
+    batch_add(&walk->step.keys, buffer_slice(&name));
     buffer_free(&name);
 }
 

@@ -87,7 +87,7 @@ static void start(struct request *request, enum key_right right, struct script *
     struct errand *errand = alloc_zeroed(sizeof *errand);
     *errand = (struct errand){.request = request, .script = script, .answer = answer};
     for (size_t i = 2; i < request->args.count; i++)
-        batch_add(&errand->keys, request->args.at[i], SLICE(""));
+        batch_add(&errand->keys, request->args.at[i]);
     sieve_by_right(&errand->keys, request, right, on_rights_known, errand);
 }
 

@@ -15,15 +15,9 @@ static struct script measure_script = {.source =
 enum measure_field {
     MEASURE_ROW,
     MEASURE_BYTES,
-    MEASURE_STAMP,
-    MEASURE_IDLE_MS,
+    MEASURE_WRITTEN_MS, /* -1 without a stamp */
     MEASURE_FIELDS,
 };
-
-static struct limits limits_for(const struct walk *walk)
-{
-    return limits_of(&walk->pass->options.conditions, &walk->marks);
-}
 
 static bool has_conditions(const struct pass *pass)
 {
@@ -32,25 +26,22 @@ static bool has_conditions(const struct pass *pass)
 
 static void add_terms(const struct walk *walk, struct words *words)
 {
-    words_add_integer(words, limits_for(walk).unused_ms);
+    struct limits limits = limits_of(&walk->pass->options.conditions, &walk->marks);
+    limits_encode(&limits, words);
     words_add_text(words, idle_clock_server());
 }
 
 /* The key's fields start at `at`. One that has no stamp cannot meet a condition. */
-static void count_key(struct walk *walk, const struct limits *limits, const redisReply *fields, size_t at)
+static void count_key(struct walk *walk, const redisReply *fields, size_t at)
 {
     struct pass *pass = walk->pass;
     struct tally *tally = pass->state;
     struct slice key = walk->step.keys.at[value_integer(value_at(fields, at + MEASURE_ROW))].key;
     int64_t bytes = value_integer(value_at(fields, at + MEASURE_BYTES));
-    struct slice packed = value_bytes(value_at(fields, at + MEASURE_STAMP));
-    int64_t idle_ms = value_integer(value_at(fields, at + MEASURE_IDLE_MS));
+    int64_t written_ms = value_integer(value_at(fields, at + MEASURE_WRITTEN_MS));
 
-    if (packed.size == STAMP_SIZE) {
-        struct stamp stamp = stamp_unpack(packed);
-        if (!limits_admit(limits, stamp) || idle_ms < limits->unused_ms)
-            return;
-        tally_add_by_age(tally, walk->marks.now_ms - stamp.written_ms, bytes);
+    if (written_ms >= 0) {
+        tally_add_by_age(tally, walk->marks.now_ms - written_ms, bytes);
     } else {
         tally_add_unstamped(tally, bytes);
         if (has_conditions(pass))
@@ -62,10 +53,9 @@ static void count_key(struct walk *walk, const struct limits *limits, const redi
 
 static void on_measured(struct walk *walk, const redisReply *reply)
 {
-    struct limits limits = limits_for(walk);
     const redisReply *fields = value_at(reply, 0);
     for (size_t at = 0; at < value_count(fields); at += MEASURE_FIELDS)
-        count_key(walk, &limits, fields, at);
+        count_key(walk, fields, at);
     walk->pass->skipped += value_integer(value_at(reply, 1));
 }
 

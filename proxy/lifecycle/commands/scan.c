@@ -61,7 +61,7 @@ static void write_page(const struct scan *scan, struct buffer *reply)
     resp_array(reply, 2 * scan->found.count);
     for (size_t i = 0; i < scan->found.count; i++) {
         resp_bulk(reply, scan->found.at[i].key);
-        resp_integer(reply, stamp_unpack(scan->found.at[i].detail).lcn);
+        resp_integer(reply, scan->found.at[i].lcn);
     }
 }
 
@@ -133,6 +133,7 @@ static void look(struct scan *scan)
         .limits = scan->limits,
         .count = MIN(scan->left, BATCH_STEP_SIZE),
         .presence = PRESENCE_OF_FOUND,
+        .wants_numbers = true,
     };
     struct own_call call =
         look_call(topology_node(scan->position.slot), scan->request->db, &scan->position, terms);

@@ -6,16 +6,26 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-void batch_add(struct batch *batch, struct slice key, struct slice detail)
+struct row *batch_add(struct batch *batch, struct slice key)
 {
     if (batch->count == batch->capacity) {
         batch->capacity = MAX(2 * batch->capacity, 4);
         batch->at = alloc_resize(batch->at, batch->capacity * sizeof *batch->at);
     }
-    char *bytes = alloc_resize(NULL, key.size + detail.size + 1);
-    memcpy(mempcpy(bytes, key.data, key.size), detail.data, detail.size);
-    batch->at[batch->count++] = (struct row){
-        .key = {bytes, key.size}, .detail = {bytes + key.size, detail.size}, .slot = topology_slot(key)};
+    struct row *row = &batch->at[batch->count++];
+    *row = (struct row){.key = {alloc_copy(key.data, key.size), key.size}, .slot = topology_slot(key)};
+    return row;
+}
+
+void batch_add_with_detail(struct batch *batch, struct slice key, struct slice detail)
+{
+    batch_add(batch, key)->detail = (struct slice){alloc_copy(detail.data, detail.size), detail.size};
+}
+
+static void free_row(struct row *row)
+{
+    free((char *)row->key.data);
+    free((char *)row->detail.data);
 }
 
 void batch_prune(struct batch *batch)
@@ -23,7 +33,7 @@ void batch_prune(struct batch *batch)
     size_t kept = 0;
     for (size_t i = 0; i < batch->count; i++) {
         if (batch->at[i].unwanted)
-            free((char *)batch->at[i].key.data);
+            free_row(&batch->at[i]);
         else
             batch->at[kept++] = batch->at[i];
     }
@@ -42,7 +52,7 @@ static int compare_groups(const void *a, const void *b)
     const struct row *first = a, *second = b;
     if (first->slot != second->slot)
         return first->slot - second->slot;
-    return (first->unused_ms > second->unused_ms) - (first->unused_ms < second->unused_ms);
+    return memcmp(&first->limits, &second->limits, sizeof first->limits);
 }
 
 void batch_sort(struct batch *batch)
@@ -66,13 +76,15 @@ size_t batch_step_count(const struct batch *batch)
 
 static void encode_group(const struct row *rows, size_t count, struct words *words)
 {
+    size_t detail_count = rows->detail.data ? count : 0;
     words_add_text(words, own_key(OWN_STAMPS, rows->slot).text);
     words_add_text(words, own_key(OWN_QUEUES, rows->slot).text);
-    words_add_integer(words, rows->unused_ms);
+    limits_encode(&rows->limits, words);
     words_add_integer(words, (int64_t)count);
+    words_add_integer(words, (int64_t)detail_count);
     for (size_t i = 0; i < count; i++)
         words_add(words, rows[i].key);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < detail_count; i++)
         words_add(words, rows[i].detail);
 }
 

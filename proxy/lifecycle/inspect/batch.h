@@ -1,18 +1,20 @@
 /* batch.h: the keys that one step works on, and how they are handed to a script. Zeroed, a batch is empty. */
 #pragma once
 
-#include "resp/writer.h"
+#include "lifecycle/inspect/limits.h"
 
 enum {
     BATCH_STEP_SIZE = 300, /* as many keys as the slowest script handles in about a millisecond */
 };
 
 struct row {
-    struct slice key;    /* the row owns this and the detail */
-    struct slice detail; /* for the script; usually the stamp as it was seen */
+    struct slice key; /* the row owns this and the detail */
+    struct slice
+        detail; /* text that a script needs with the key; all rows of a batch have one, or none has */
     int slot;
-    int64_t unused_ms; /* how long the script must find the key idle */
-    bool unwanted;     /* batch_prune removes it */
+    int64_t lcn;          /* only if a look was asked for numbers */
+    struct limits limits; /* that a sweep's script must find the key within */
+    bool unwanted;        /* batch_prune removes it */
 };
 
 struct batch {
@@ -20,11 +22,12 @@ struct batch {
     size_t count, capacity;
 };
 
-/* Copies both. */
-void batch_add(struct batch *batch, struct slice key, struct slice detail);
+/* These copy. The row stays where it is until the batch next changes. */
+struct row *batch_add(struct batch *batch, struct slice key);
+void batch_add_with_detail(struct batch *batch, struct slice key, struct slice detail);
 void batch_prune(struct batch *batch);
 void batch_drop_first(struct batch *batch, size_t count);
-/* Brings together the rows that can share a group: by slot, then by unused_ms. */
+/* Brings together the rows that can share a group: those of one slot that have the same limits. */
 void batch_sort(struct batch *batch);
 /* Leaves the batch empty and usable. */
 void batch_free(struct batch *batch);

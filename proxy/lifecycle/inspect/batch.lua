@@ -6,21 +6,22 @@
 local function each_group(at, visit)
     local left_alone, offset = 0, 0
     while ARGV[at] do
-        local count = tonumber(ARGV[at + 3])
-        local keys_at, details_at, next_at = at + 4, at + 4 + count, at + 4 + 2 * count
+        local key_count, detail_count = tonumber(ARGV[at + 3]), tonumber(ARGV[at + 4])
+        local keys_at = at + 5
+        local details_at = keys_at + key_count
         if serves(ARGV[at]) then
             visit({
                 stamps = ARGV[at],
                 queues = ARGV[at + 1],
-                unused_ms = tonumber(ARGV[at + 2]),
+                limits = ARGV[at + 2],
                 keys = {unpack(ARGV, keys_at, details_at - 1)},
-                details = {unpack(ARGV, details_at, next_at - 1)},
+                details = {unpack(ARGV, details_at, details_at + detail_count - 1)},
                 offset = offset,
             })
         else
-            left_alone = left_alone + count
+            left_alone = left_alone + key_count
         end
-        at, offset = next_at, offset + count
+        at, offset = details_at + detail_count, offset + key_count
     end
     return left_alone
 end

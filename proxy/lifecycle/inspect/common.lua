@@ -40,8 +40,8 @@ local function missing_among(keys)
 end
 
 -- A stamp lands just before its write, so a young one must stay even when its key is not there.
-local function may_drop(stamp)
-    local _, written_ms = unpack_stamp(stamp)
+-- A damaged stamp has no time.
+local function may_drop(written_ms)
     return not written_ms or now_ms - written_ms >= 10000
 end
 

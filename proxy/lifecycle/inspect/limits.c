@@ -2,6 +2,7 @@
 
 #include "lifecycle/inspect/idle_clock.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 
 const char *limits_refusal(const struct conditions *conditions)
@@ -33,8 +34,10 @@ struct limits limits_of(const struct conditions *conditions, const struct marks 
 
 struct limits limits_join(struct limits a, struct limits b)
 {
-    if (a.below <= 0 || b.below <= 0)
-        return a.below <= 0 ? b : a;
+    if (limits_are_met_by_none(&a))
+        return b;
+    if (limits_are_met_by_none(&b))
+        return a;
     return (struct limits){
         .above = MIN(a.above, b.above),
         .below = MAX(a.below, b.below),
@@ -43,8 +46,16 @@ struct limits limits_join(struct limits a, struct limits b)
     };
 }
 
-bool limits_admit(const struct limits *limits, struct stamp stamp)
+bool limits_are_met_by_none(const struct limits *limits)
 {
-    return stamp.lcn > limits->above && stamp.lcn < limits->below &&
-           stamp.written_ms <= limits->written_by_ms;
+    return limits->below <= 0;
+}
+
+void limits_encode(const struct limits *limits, struct words *words)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, limits->above, limits->below,
+                  limits->written_by_ms, limits->unused_ms);
+    words_add(words, buffer_slice(&text));
+    buffer_free(&text);
 }

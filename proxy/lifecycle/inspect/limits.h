@@ -2,7 +2,6 @@
 #pragma once
 
 #include "lifecycle/inspect/marks.h"
-#include "lifecycle/inspect/packed_stamp.h"
 #include "settings/condition.h"
 
 struct limits {
@@ -17,8 +16,9 @@ struct limits {
 struct limits limits_of(const struct conditions *conditions, const struct marks *marks);
 /* The narrowest limits that every stamp within either of these meets. */
 struct limits limits_join(struct limits a, struct limits b);
-/* Leaves the idle clock aside. */
-bool limits_admit(const struct limits *limits, struct stamp stamp);
+bool limits_are_met_by_none(const struct limits *limits);
+/* Adds them as the one word that limits.lua reads. */
+void limits_encode(const struct limits *limits, struct words *words);
 
 /* NULL, or why this Redis cannot judge the conditions. */
 const char *limits_refusal(const struct conditions *conditions);

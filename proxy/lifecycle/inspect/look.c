@@ -16,6 +16,7 @@ enum look_field {
     LOOK_DAMAGED,
     LOOK_COUNTER,
     LOOK_FOUND,
+    LOOK_NUMBERS,
     LOOK_GONE,
 };
 
@@ -32,13 +33,11 @@ void position_leave_slot(struct position *position)
 
 static void add_terms(struct words *words, struct look_terms terms, int64_t cursor)
 {
-    words_add_integer(words, terms.limits.above);
-    words_add_integer(words, terms.limits.below);
-    words_add_integer(words, terms.limits.written_by_ms);
-    words_add_integer(words, terms.limits.unused_ms);
+    limits_encode(&terms.limits, words);
     words_add_text(words, idle_clock_server());
     words_add_integer(words, terms.count);
     words_add_integer(words, terms.presence);
+    words_add_integer(words, terms.wants_numbers);
     words_add_integer(words, cursor);
 }
 
@@ -59,18 +58,23 @@ struct own_call look_call_unsettled(int db, int slot, const struct limits *limit
     struct own_call call = {
         .script = &look_script, .db = db, .slot = slot, .follow_ask = true, .aside = true};
     own_call_add_own_key(&call, OWN_STAMPS);
-    struct look_terms terms = {.limits = *limits, .count = INT32_MAX, .presence = PRESENCE_OF_NONE};
+    struct look_terms terms = {
+        .limits = limits->unused_ms > 0 ? LIMITS_MET_BY_NONE : *limits,
+        .count = INT32_MAX,
+        .presence = PRESENCE_OF_NONE,
+        .wants_numbers = true,
+    };
     add_terms(&call.words, terms, 0);
     words_add_text(&call.words, own_key(OWN_STAMPS, slot).text);
     return call;
 }
 
-static void read_rows(const redisReply *rows, struct batch *batch)
+static void read_keys(const redisReply *keys, const redisReply *numbers, struct batch *batch)
 {
-    for (size_t i = 0; i < value_count(rows); i += 2) {
-        struct slice key = value_bytes(value_at(rows, i));
+    for (size_t i = 0; i < value_count(keys); i++) {
+        struct slice key = value_bytes(value_at(keys, i));
         if (!own_key_is(key))
-            batch_add(batch, key, value_bytes(value_at(rows, i + 1)));
+            batch_add(batch, key)->lcn = value_integer(value_at(numbers, i));
     }
 }
 
@@ -91,8 +95,8 @@ struct sighting look_read(const redisReply *reply, const struct position *from, 
     /* Naming a hash costs time too, so the reach follows how many the last look needed. */
     sighting.next.width = (int)MIN(4 * hashes_done + 1, BATCH_STEP_SIZE / 2);
 
-    read_rows(value_at(reply, LOOK_FOUND), found);
+    read_keys(value_at(reply, LOOK_FOUND), value_at(reply, LOOK_NUMBERS), found);
     if (gone)
-        read_rows(value_at(reply, LOOK_GONE), gone);
+        read_keys(value_at(reply, LOOK_GONE), NULL, gone);
     return sighting;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "lifecycle/inspect/batch.h"
-#include "lifecycle/inspect/limits.h"
 
 struct position {
     int slot;       /* NO_SLOT outside a Cluster */
@@ -33,13 +32,15 @@ struct look_terms {
     struct limits limits;
     int64_t count; /* about how many stamps to look at */
     enum presence presence;
+    bool wants_numbers;
 };
 
 struct own_call look_call(struct node *node, int db, const struct position *from, struct look_terms terms);
-/* Looks at all stamps of an unsettled slot, wherever they are, without asking whether their keys exist. */
+/* Looks at all stamps of an unsettled slot, wherever they are, and wants their numbers. Its keys may be on
+ * another node, so it cannot tell whether they exist, and finds none if their idle times matter. */
 struct own_call look_call_unsettled(int db, int slot, const struct limits *limits);
 
-/* Adds the keys within the limits to `found`, and to `gone`, unless it is NULL, those whose stamp can go.
- * A row's detail is its stamp. The proxy's own keys are left out. */
+/* Adds the keys within the limits to `found`, and those that do not exist to `gone`, unless it is NULL. The
+ * proxy's own keys are left out. */
 struct sighting look_read(const redisReply *reply, const struct position *from, struct batch *found,
                           struct batch *gone);

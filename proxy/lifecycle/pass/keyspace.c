@@ -23,6 +23,6 @@ void keyspace_read(struct walk *walk, const redisReply *reply)
         struct slice key = value_bytes(value_at(keys, i));
         step->checked += !own_key_is(key);
         if (options_cover(&walk->pass->options, key))
-            batch_add(&step->keys, key, SLICE(""));
+            batch_add(&step->keys, key);
     }
 }

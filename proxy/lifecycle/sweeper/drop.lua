@@ -1,4 +1,4 @@
--- Drops stamps that are unchanged and whose keys are still gone, and returns how many. ARGV: groups of keys.
+-- Drops the stamps of keys that are still gone, and returns how many. ARGV: groups of keys.
 --#include "upstream/prelude.lua"
 --#include "lifecycle/inspect/batch.lua"
 local dropped = 0
@@ -6,7 +6,8 @@ each_group(1, function(group)
     local stamps, missing = call('HMGET', group.stamps, unpack(group.keys)), missing_among(group.keys)
     local droppable = {}
     for i, key in ipairs(group.keys) do
-        if missing[key] and stamps[i] == group.details[i] then droppable[#droppable + 1] = key end
+        local _, written_ms = unpack_stamp(stamps[i])
+        if missing[key] and may_drop(written_ms) then droppable[#droppable + 1] = key end
     end
     if #droppable > 0 then dropped = dropped + call('HDEL', group.stamps, unpack(droppable)) end
 end)

@@ -19,10 +19,10 @@ local function take(key, stamp, row)
     if bytes_left <= 0 then rows_done = row + 1 end
 end
 
-each_stale_group(function(group, places, stamps)
-    for _, i in ipairs(places) do
-        if bytes_left <= 0 then return end
-        take(group.keys[i], stamps[i], group.offset + i - 1)
-    end
+each_group(4, function(group)
+    if bytes_left <= 0 then return end
+    each_stale_key(group, function(key, i, stamp)
+        if bytes_left > 0 then take(key, stamp, group.offset + i - 1) end
+    end)
 end)
 return {rows_done, too_large, dumps}

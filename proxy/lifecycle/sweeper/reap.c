@@ -76,8 +76,8 @@ static void delete_archived(struct walk *walk)
     int64_t since_dump_ms = (clock_now_us() - walk->answered_at_us) / MILLISECOND_US;
     rules_apply(walk, archived);
     for (size_t i = 0; i < archived->count; i++) {
-        struct row *row = &archived->at[i];
-        row->unused_ms = MIN(row->unused_ms, MAX(since_dump_ms - IDLE_CLOCK_SLACK_MS, 0));
+        struct limits *limits = &archived->at[i].limits;
+        limits->unused_ms = MIN(limits->unused_ms, MAX(since_dump_ms - IDLE_CLOCK_SLACK_MS, 0));
     }
     send_keys(walk, &delete_script, archived, true, on_archived_deleted);
 }
@@ -103,11 +103,11 @@ static void on_archived(void *context, const char *error)
     delete_archived(walk);
 }
 
-/* Adds a key to the records, and carries it on with its fingerprint in place of its stamp. */
+/* Adds a key to the records, and carries it on with its fingerprint. */
 static void take_dump(struct walk *walk, const redisReply *dump, struct buffer *records)
 {
     struct slice key = walk->step.keys.at[value_integer(value_at(dump, DUMP_ROW))].key;
-    batch_add(&walk->step.carried, key, value_bytes(value_at(dump, DUMP_FINGERPRINT)));
+    batch_add_with_detail(&walk->step.carried, key, value_bytes(value_at(dump, DUMP_FINGERPRINT)));
     archive_encode(records, walk->db, key, value_integer(value_at(dump, DUMP_EXPIRY)),
                    value_bytes(value_at(dump, DUMP_VALUE)));
 }

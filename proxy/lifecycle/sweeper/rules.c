@@ -56,9 +56,8 @@ void rules_apply(const struct walk *walk, struct batch *keys)
     for (size_t i = 0; i < keys->count; i++) {
         struct row *row = &keys->at[i];
         const struct conditions *conditions = conditions_for(walk->pass, row->key);
-        struct limits limits = conditions ? limits_for(walk, conditions) : LIMITS_MET_BY_NONE;
-        row->unwanted = !limits_admit(&limits, stamp_unpack(row->detail));
-        row->unused_ms = limits.unused_ms;
+        row->limits = conditions ? limits_for(walk, conditions) : LIMITS_MET_BY_NONE;
+        row->unwanted = limits_are_met_by_none(&row->limits);
     }
     batch_prune(keys);
     batch_sort(keys);

@@ -7,6 +7,5 @@
 
 /* Limits that every key which the walk could delete meets. */
 struct limits rules_widest_limits(const struct walk *walk);
-/* Removes the keys that must stay, and tells the others how long they must have been idle. Each row's detail
- * must start with its stamp. */
+/* Removes the keys that no condition applies to, and gives each of the others its limits. */
 void rules_apply(const struct walk *walk, struct batch *keys);
