@@ -9,10 +9,19 @@
 
 #define RESET SLICE("*1\r\n$5\r\nRESET\r\n")
 
+enum {
+    MOST_COMPARED = 16,
+};
+
+struct asker {
+    struct request *request;
+    struct asker *prev, *next;
+};
+
 struct question {
     struct buffer command;
     bool as_stranger;
-    struct buffer askers; /* struct request * */
+    struct asker *askers;
     struct question *prev, *next;
 };
 
@@ -25,14 +34,21 @@ static bool is_local;
 static void ask_next(struct chore *chore);
 static struct chore asking = {.run = ask_next};
 
+static void take_next(void)
+{
+    current = waiting;
+    DL_DELETE(waiting, current);
+}
+
 static void answer(struct slice reply)
 {
     struct question *question = current;
     current = NULL;
-    struct request **askers = (struct request **)(void *)question->askers.block;
-    for (size_t i = 0; i < buffer_size(&question->askers) / sizeof(struct request *); i++)
-        askers[i]->edit(askers[i], reply);
-    buffer_free(&question->askers);
+    struct asker *asker, *next;
+    DL_FOREACH_SAFE (question->askers, asker, next) {
+        asker->request->edit(asker->request, reply);
+        free(asker);
+    }
     buffer_free(&question->command);
     free(question);
     loop_defer(&asking, PHASE_WORK);
@@ -51,29 +67,44 @@ static void on_failure(struct exchange *unused, const struct link_failure *failu
     struct buffer reply = {0};
     link_failure_reply(&(struct link_failure){.reason = failure->reason}, &reply);
     answer(buffer_slice(&reply));
+    /* Otherwise each question in turn would wait out a silent server's deadline. */
+    while (waiting && !facts.reachable) {
+        take_next();
+        answer(buffer_slice(&reply));
+    }
     buffer_free(&reply);
-}
-
-static void send_question(void)
-{
-    static const struct exchange_handlers handlers = {.replied = on_reply, .failed = on_failure};
-    exchange = (struct exchange){.handlers = &handlers};
-    link_send(door, &exchange, buffer_slice(&current->command));
-}
-
-/* Redis 8.8 does not answer a failed sign-in that is pipelined behind another reply, so RESET is awaited. */
-static void on_reset(struct exchange *unused, struct slice reply)
-{
-    if (frame_is_error(reply))
-        on_reply(unused, reply);
-    else
-        send_question();
 }
 
 static void on_closed(struct link *link, const struct link_failure *failure)
 {
     (void)link, (void)failure;
     door = NULL;
+}
+
+static void send_question(void)
+{
+    static const struct link_handlers link_handlers = {.closed = on_closed};
+    static const struct exchange_handlers handlers = {.replied = on_reply, .failed = on_failure};
+    if (!door)
+        door = link_open(topology_node(NO_SLOT), &(struct buffer){0}, &link_handlers, NULL);
+    exchange = (struct exchange){.handlers = &handlers};
+    link_send(door, &exchange, buffer_slice(&current->command));
+}
+
+static void on_reset(struct exchange *unused, struct slice reply)
+{
+    (void)unused;
+    if (frame_is_error(reply))
+        link_close(door, "this server has no RESET, so a stranger's question needs a new connection");
+    send_question();
+}
+
+/* Redis 8.8 does not answer a failed sign-in that is pipelined behind another reply, so RESET is awaited. */
+static void reset_and_send_question(void)
+{
+    static const struct exchange_handlers handlers = {.replied = on_reset, .failed = on_failure};
+    exchange = (struct exchange){.handlers = &handlers};
+    link_send(door, &exchange, RESET);
 }
 
 static void refuse_current(void)
@@ -86,42 +117,44 @@ static void refuse_current(void)
 
 static void ask_next(struct chore *chore)
 {
-    static const struct link_handlers link_handlers = {.closed = on_closed};
-    static const struct exchange_handlers reset_handlers = {.replied = on_reset, .failed = on_failure};
     (void)chore;
     if (current || !waiting || (!facts.known && !facts.problem[0]))
         return;
-    current = waiting;
-    DL_DELETE(waiting, current);
+    take_next();
     if (!facts.known) {
         refuse_current();
         return;
     }
     if (door && (door->first || door->node != topology_node(NO_SLOT)))
         link_close(door, "a question needs an idle connection to the home node");
-    if (!door)
-        door = link_open(topology_node(NO_SLOT), &(struct buffer){0}, &link_handlers, NULL);
-    exchange = (struct exchange){.handlers = &reset_handlers};
-    if (current->as_stranger)
-        link_send(door, &exchange, RESET);
+    if (door && current->as_stranger)
+        reset_and_send_question();
     else
         send_question();
 }
 
+/* The oldest questions are the likeliest to be common ones, and the search stays short. */
+static struct question *find_equal(struct slice command, bool as_stranger)
+{
+    struct question *question = waiting;
+    for (int i = 0; question && i < MOST_COMPARED; i++, question = question->next)
+        if (question->as_stranger == as_stranger && slice_equal(buffer_slice(&question->command), command))
+            return question;
+    return NULL;
+}
+
 void door_ask(struct request *request, struct slice command, bool as_stranger)
 {
-    /* The oldest questions are the likeliest to be common ones, and the search stays short. */
-    struct question *question = waiting;
-    for (int left = 16; question; question = --left ? question->next : NULL)
-        if (question->as_stranger == as_stranger && slice_equal(buffer_slice(&question->command), command))
-            break;
+    struct question *question = find_equal(command, as_stranger);
     if (!question) {
         question = alloc_zeroed(sizeof *question);
         question->as_stranger = as_stranger;
         buffer_append(&question->command, command);
         DL_APPEND(waiting, question);
     }
-    buffer_append(&question->askers, (struct slice){(const char *)&request, sizeof(struct request *)});
+    struct asker *asker = alloc_zeroed(sizeof *asker);
+    asker->request = request;
+    DL_APPEND(question->askers, asker);
     loop_defer(&asking, PHASE_WORK);
 }
 

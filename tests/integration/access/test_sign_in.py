@@ -78,6 +78,12 @@ def test_a_password_set_later_stops_new_clients_at_once(start_redis, start_proxy
     assert proxy.connect().error("LCN", "GET", "k").startswith("NOAUTH")
 
 
+def test_a_server_without_reset_still_has_each_client_checked(start_redis, start_proxy):
+    proxy = start_proxy(start_redis(requirepass="secret", rename_command=("RESET", "")))
+    assert proxy.connect(password="secret")("SET", "k", "v") == b"OK"
+    assert proxy.connect().error("GET", "k").startswith("NOAUTH")
+
+
 def test_a_deleted_user_loses_its_access(redis, proxy):
     redis.call("ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all")
     client = proxy.connect(user="app", password="pw")

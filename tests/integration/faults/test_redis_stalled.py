@@ -39,6 +39,22 @@ def test_new_clients_and_verbs_have_a_deadline_too(redis, start_proxy):
     assert_stamps_writes(proxy)
 
 
+def test_clients_that_sign_in_do_not_wait_out_each_others_deadlines(redis, start_proxy):
+    proxy = start_proxy(redis, upstream_timeout="1s", connect_timeout="300ms")
+    wait_for_service(proxy)
+    clients = [proxy.connect() for _ in range(10)]
+    for client in clients:
+        client("PING")
+    before = proxy.stats()["upstream_failures"]
+    with redis.paused():
+        proxy.wait_for_log("no answer from Redis")
+        for number, client in enumerate(clients):
+            client.send("AUTH", f"user{number}", "password")
+        assert all("upstream-timeout" in client.read() for client in clients)
+    wait_for_service(proxy)
+    assert proxy.stats()["upstream_failures"] - before < len(clients)
+
+
 def test_blocked_clients_and_idle_subscribers_outlast_every_timeout(redis, start_proxy):
     proxy = start_proxy(redis, upstream_timeout="500ms", connect_timeout="500ms")
     wait_for_service(proxy)
