@@ -175,13 +175,19 @@ static const char *tls_failure(struct bufferevent *tls)
     return reason ? reason : "the TLS connection broke";
 }
 
+/* libevent reports any close as an end, and stops both directions. The peer may only have half-closed, so
+ * writing is started again; a second end then means that it is gone. */
 static void on_tls_event(struct bufferevent *tls, short events, void *context)
 {
     struct stream *stream = context;
-    if (events & BEV_EVENT_ERROR)
+    if (!(events & (BEV_EVENT_EOF | BEV_EVENT_ERROR)))
+        return;
+    if ((events & (BEV_EVENT_ERROR | BEV_EVENT_WRITING)) || stream->at_end) {
         stream->handlers->failed(stream, tls_failure(tls));
-    else if ((events & BEV_EVENT_EOF) && !stream->at_end)
-        reach_end(stream);
+        return;
+    }
+    bufferevent_enable(tls, EV_WRITE);
+    reach_end(stream);
 }
 
 static void open_tls(struct stream *stream, SSL *ssl)

@@ -1,6 +1,7 @@
 """TLS between clients and the proxy."""
 
 import shutil
+import socket
 
 import pytest
 
@@ -40,20 +41,36 @@ def test_carries_large_values_and_pipelines(serve, authority, port):
 
 
 def test_plain_text_and_an_unfinished_handshake_cost_only_their_connections(serve, authority, port):
-    serve()
+    proxy = serve()
+    proxy.call("PING")
+    Connection(port).close()
+    wait_until(lambda: proxy.stats()["connected_clients"] == 1)
     with Connection(port), Connection(port) as plain, authority.connect(port) as client:
         plain.send("PING")
         assert b"PONG" not in plain.read_to_end()
         assert client("PING") == b"PONG"
 
 
-def test_unread_replies_count_towards_the_total(serve, authority, port, redis):
-    proxy = serve()
+def ask_for_much(redis, proxy, connection):
+    """Returns once unread replies count against total-buffer-limit."""
     redis.call("SET", "large", b"x" * (1 << 20))
+    connection.send_bytes(encode("GET", "large") * 20)
+    wait_until(lambda: proxy.stats()["buffer_memory_bytes"] > 7 << 20)
+
+
+def test_a_client_that_leaves_with_replies_unread_is_let_go(serve, authority, port, redis):
+    proxy = serve()
     with authority.connect(port) as client:
-        client.send_bytes(encode("GET", "large") * 40)
-        wait_until(lambda: proxy.stats()["buffer_memory_bytes"] > 7 << 20)
-        assert all(len(client.read()) == 1 << 20 for _ in range(40))
+        ask_for_much(redis, proxy, client)
+    wait_until(lambda: proxy.stats()["connected_clients"] == 1)
+
+
+def test_a_client_that_half_closes_gets_all_its_replies(serve, authority, port, redis):
+    proxy = serve()
+    with authority.connect(port) as client:
+        ask_for_much(redis, proxy, client)
+        socket.socket.shutdown(client.socket, socket.SHUT_WR)  # SSLSocket's own would drop the session
+        assert len(client.read_to_end()) > 20 << 20
 
 
 def test_client_certificates(serve, authority, port, tmp_path):
