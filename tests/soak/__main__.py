@@ -10,10 +10,13 @@ import tempfile
 import time
 from collections import deque
 from contextlib import closing
+from pathlib import Path
 
-from support import Connection, Error, Proxy, Redis, encode, wait_until
+from integration.connections.certificates import Authority
+from support import LOOPBACK, Connection, Error, Proxy, Redis, encode, free_port, wait_until
 
 CONNECTED_AT_ONCE = 200
+TLS_SHARE = 0.1
 SAMPLES = 20
 MEMORY_SLACK_KB = 1024
 
@@ -49,9 +52,8 @@ def last_words(key, serial):
     ]
 
 
-def visit(proxy, chance, serial):
+def visit(client, chance, serial):
     key = f"key:{chance.randrange(5000)}"
-    client = Connection(proxy.port)
     replies = client.pipeline(chance.choice(conversations(key, serial)))
     assert not any(isinstance(reply, Error) for reply in replies), replies
     client.send_bytes(chance.choice(last_words(key, serial)))
@@ -62,11 +64,12 @@ def measure(proxy):
     return int(proxy.process_status("VmRSS")), len(os.listdir(f"/proc/{proxy.pid}/fd"))
 
 
-def churn(proxy, options):
+def churn(proxy, connect_with_tls, options):
     """Returns samples of memory and descriptors."""
     chance, clients, samples, started = random.Random(1), deque(), [], time.monotonic()
     for serial in itertools.count():
-        clients.append(visit(proxy, chance, serial))
+        client = connect_with_tls() if chance.random() < TLS_SHARE else Connection(proxy.port)
+        clients.append(visit(client, chance, serial))
         if len(clients) > CONNECTED_AT_ONCE:
             clients.popleft().close()
         if chance.random() < 0.1:
@@ -100,9 +103,12 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="lcnproxy-soak-") as folder, closing(Redis(folder)) as redis:
         redis.start().call("ACL", "SETUSER", "app", "on", ">secret", "~key:*", "~large", "&*", "+@all")
-        proxy = Proxy(f"{folder}/proxy", redis, sweep=("key:*", "OLDER-THAN", "5s"), sweep_interval="1s")
+        authority, tls_port = Authority(Path(folder)), free_port()
+        cert, key = authority.issue("proxy")
+        proxy = Proxy(f"{folder}/proxy", redis, sweep=("key:*", "OLDER-THAN", "5s"), sweep_interval="1s",
+                      tls_listen=f"{LOOPBACK}:{tls_port}", tls_cert_file=cert, tls_key_file=key)
         with closing(proxy):
-            flat = is_flat(churn(proxy.start(), options))
+            flat = is_flat(churn(proxy.start(), lambda: authority.connect(tls_port), options))
             wait_until(lambda: proxy.stats()["connected_clients"] == 1)
             wait_until(lambda: not any(redis.info()[left] for left in ("blocked_clients", "pubsub_channels")))
             print("With every client gone: {:,} kB, {} descriptors.".format(*measure(proxy)))
