@@ -92,6 +92,7 @@ static void require_sweep_right(struct request *request)
     set_allowed(request);
 }
 
+/* Redis's rights do not depend on which setting is named. */
 static void require_config_set(struct request *request, void (*allowed)(struct request *request))
 {
     struct words probe = WORDS("CONFIG", "SET", "loglevel", "notice");

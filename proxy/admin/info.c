@@ -5,21 +5,25 @@
 
 #include <inttypes.h>
 
+static void add_percentile(struct buffer *out, const struct figure *figure, const char *name, double percent)
+{
+    buffer_printf(out, "%s_%s_usec:%" PRId64 "\r\n", figure->name, name,
+                  histogram_percentile(figure->histogram, percent));
+}
+
 static void add_figure(struct buffer *out, const struct figure *figure)
 {
     if (figure->type == FIGURE_HISTOGRAM) {
-        buffer_printf(out, "%s_p50_usec:%" PRId64, figure->name, histogram_percentile(figure->histogram, 50));
-        buffer_printf(out, "\r\n%s_p99_usec:%" PRId64, figure->name,
-                      histogram_percentile(figure->histogram, 99));
-        buffer_printf(out, "\r\n%s_p999_usec:%" PRId64, figure->name,
-                      histogram_percentile(figure->histogram, 99.9));
+        add_percentile(out, figure, "p50", 50);
+        add_percentile(out, figure, "p99", 99);
+        add_percentile(out, figure, "p999", 99.9);
     } else if (figure->text) {
         buffer_printf(out, "%s:", figure->name);
         buffer_append_printable(out, slice_of(figure->text));
+        buffer_append(out, SLICE("\r\n"));
     } else {
-        buffer_printf(out, "%s:%.15g", figure->name, figure->number);
+        buffer_printf(out, "%s:%.15g\r\n", figure->name, figure->number);
     }
-    buffer_append(out, SLICE("\r\n"));
 }
 
 static void add_calls(const struct command *command, void *out)

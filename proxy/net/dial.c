@@ -34,6 +34,7 @@ struct dial {
 
 static void try_target(evutil_socket_t unused, short events, void *context);
 
+/* Goes on with `next` after the delay, or sooner if there is a socket and its connect ends. */
 static void await(struct dial *dial, int64_t delay_us, event_callback_fn next)
 {
     struct timeval delay = {0};

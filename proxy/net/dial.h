@@ -3,8 +3,7 @@
 
 #include "settings/address.h"
 
-/* `fd` is connected and non-blocking, with TCP_NODELAY and keep-alive set; or it is -1 and `error` says why.
- */
+/* `fd` is connected, non-blocking and tuned (see socket.h), or it is -1 and `error` says why. */
 typedef void (*dial_done)(void *context, int fd, const char *error);
 
 /* Calls `done` once, within connect-timeout and never before returning, unless cancelled first. */

@@ -1,5 +1,4 @@
-/* admission.h: treating a new client as Redis would treat it: passwords, protected mode, local-only commands.
- */
+/* admission.h: treating a new client as Redis would: passwords, protected mode, local-only commands. */
 #pragma once
 
 #include "relay/client.h"

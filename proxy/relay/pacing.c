@@ -6,7 +6,7 @@
 #include "settings/settings.h"
 
 enum {
-    INPUT_HIGH = 256 << 10,
+    INPUT_HIGH = 256 << 10, /* of commands that cannot start yet, after which no more are read */
 };
 
 static void drop(struct client *client, const char *setting)
@@ -26,27 +26,31 @@ static size_t bytes_held_by(const struct client *client)
 
 static void check_total(void)
 {
-    if (buffer_memory_in_use() <= (size_t)settings->total_buffer_limit)
-        return;
+    size_t limit = (size_t)settings->total_buffer_limit;
     struct client *largest = client_first();
+    if (buffer_memory_in_use() <= limit || !largest)
+        return;
     for (struct client *client = largest; client; client = client->next)
         if (bytes_held_by(client) > bytes_held_by(largest))
             largest = client;
-    /* The memory may be a dropped client's that is still to be freed, which is no reason to drop a modest
-     * one. */
-    if (largest &&
-        bytes_held_by(largest) * stats.connected_clients * 4 >= (size_t)settings->total_buffer_limit)
+    /* The excess may be a dropped client's, not yet freed, which is no reason to drop a modest one. */
+    size_t fair_share = limit / stats.connected_clients;
+    if (bytes_held_by(largest) >= fair_share / 4)
         drop(largest, "their share of total-buffer-limit");
+}
+
+/* Many libraries send a whole pipeline before they read, and pausing such a client would deadlock it.
+ * One that has not signed in is owed no such patience. */
+static bool must_be_heard(const struct client *client)
+{
+    return stream_unsent(&client->stream) >= OUTPUT_LOW && client->standing == STANDING_SIGNED_IN;
 }
 
 void pacing_check_input(struct client *client, size_t unconsumed)
 {
-    /* Many libraries send a whole pipeline before they read, so a client that is not reading must be heard.
-     * One that has not signed in is owed no such patience. */
-    bool is_deaf = stream_unsent(&client->stream) >= OUTPUT_LOW && client->standing == STANDING_SIGNED_IN;
-    bool waits_for_redis = client->waiting && !is_deaf && unconsumed >= INPUT_HIGH;
-    stream_pause(&client->stream, waits_for_redis || client->input_ended);
-    if (client->waiting && is_deaf &&
+    bool piles_up = client->waiting && unconsumed >= INPUT_HIGH;
+    stream_pause(&client->stream, client->input_ended || (piles_up && !must_be_heard(client)));
+    if (client->waiting && must_be_heard(client) &&
         unconsumed > (size_t)settings->client_buffer_limit + client->framer.needed)
         drop(client, "client-buffer-limit");
     check_total();
@@ -77,8 +81,10 @@ void pacing_check_output(struct client *client, struct pool_link *from)
     size_t limit = (size_t)settings->client_buffer_limit;
     if (backlog < OUTPUT_HIGH && backlog < limit)
         return;
+    /* Others' later commands take another link, so that this one comes to carry only the slow client's. */
     pool_retire(client->pool, from);
-    if (unsent >= OUTPUT_LOW && (from->holder || from->link->first) && serves_only(from->link, client)) {
+    bool brings_more = from->holder || from->link->first;
+    if (unsent >= OUTPUT_LOW && brings_more && serves_only(from->link, client)) {
         stream_pause(&from->link->stream, true);
         client->throttling = true;
     } else if (backlog > limit && from->link->first) {

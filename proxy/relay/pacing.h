@@ -23,6 +23,7 @@ static inline bool pacing_has_room(const struct client *client)
            stream_unsent(&client->stream) < OUTPUT_LOW;
 }
 
+/* The estimate rises at once and falls slowly. */
 static inline void pacing_note_reply(struct client *client, size_t size)
 {
     size_t fading = client->usual_reply_size - client->usual_reply_size / 8;
@@ -36,5 +37,7 @@ void pacing_check_output(struct client *client, struct pool_link *from);
 /* Whether so much of a reply that cannot be passed on yet may be held. If not, the client has been dropped.
  */
 bool pacing_may_hold(struct client *client, size_t size);
+/* Call when some of a throttling client's output has left. */
 void pacing_note_sent(struct client *client);
+/* Reads again from the links that were paused for this client. */
 void pacing_resume_links(struct client *client);

@@ -43,6 +43,7 @@ static void exit_if_only_asking(const char *argument)
     exit(EXIT_SUCCESS);
 }
 
+/* Keeps a copy, and wipes a password from the original, which the process list shows. */
 static void add_word(struct args *flag, char *word)
 {
     line_add(flag, slice_of(word));

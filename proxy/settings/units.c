@@ -11,7 +11,8 @@ struct unit {
     int64_t worth;
 };
 
-/* An amount is written in the first unit that divides it. The units after the one worth 1 are only read. */
+/* An amount is written in the first unit that divides it, so those after the one worth 1 are only read.
+ * Minutes are among them, so that a value reads back as 60s, the way the defaults are written. */
 static const struct unit durations[] = {
     {"d", 86400000}, {"h", 3600000}, {"s", 1000}, {"ms", 1}, {"m", 60000}, {"", 1000}, {NULL, 0},
 };

@@ -23,18 +23,24 @@ static bool needs_sign_of_life(const struct link *link)
            (loop_now_us() - link->active_us) * 2 / SECOND_US >= facts.idle_timeout_s;
 }
 
+static void tend_links(struct node *node)
+{
+    for (struct link *link = node->links; link;) {
+        if (is_overdue(link)) {
+            link_fail(link, "no reply within upstream-timeout");
+            link = node->links; /* closing one may have closed others */
+            continue;
+        }
+        if (needs_sign_of_life(link))
+            link_send_ignored(link, SLICE("*1\r\n$5\r\nHELLO\r\n")); /* which no ACL can forbid */
+        link = link->next;
+    }
+}
+
 static void upkeep(void *context)
 {
-    for (struct node *node = node_first(); node; node = node->next) {
-        for (struct link *link = node->links; link;) {
-            bool overdue = is_overdue(link);
-            if (overdue)
-                link_fail(link, "no reply within upstream-timeout");
-            else if (needs_sign_of_life(link))
-                link_send_ignored(link, SLICE("*1\r\n$5\r\nHELLO\r\n")); /* which no ACL can forbid */
-            link = overdue ? node->links : link->next; /* closing one may have closed others */
-        }
-    }
+    for (struct node *node = node_first(); node; node = node->next)
+        tend_links(node);
     loop_after(UPKEEP_US, upkeep, context);
 }
 
