@@ -1,9 +1,11 @@
 #include "lifecycle/sweeper/archive.h"
 
+#include "base/log.h"
 #include "base/loop.h"
 #include "lifecycle/sweeper/archive_file.h"
 #include "resp/writer.h"
 #include "settings/settings.h"
+#include "upstream/facts.h"
 
 #include <err.h>
 #include <event2/event.h>
@@ -11,6 +13,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <utlist.h>
 
 struct job {
@@ -22,11 +25,19 @@ struct job {
     struct job *next;
 };
 
-static struct job
-    *jobs; /* the first is being written, and belongs to the thread until that signals its end */
+/* The first is being written, and belongs to the thread until that signals its end. */
+static struct job *jobs;
 static pthread_t thread;
 static bool thread_started;
 static int finished_fd;
+
+/* RESTORE takes 0 for none. Lua rounds the very last expiries up to a number that comes back negative. */
+static int64_t restore_expiry(int64_t expires_at_ms)
+{
+    if (expires_at_ms == -1)
+        return 0;
+    return expires_at_ms < 0 ? INT64_MAX : expires_at_ms;
+}
 
 void archive_encode(struct buffer *records, int db, struct slice key, int64_t expires_at_ms,
                     struct slice dump)
@@ -37,10 +48,9 @@ void archive_encode(struct buffer *records, int db, struct slice key, int64_t ex
         words_add_integer(&words, db);
         words_finish(&words, records);
     }
-    /* Lua rounds the very last expiries up to a number that comes back negative. */
     words = WORDS("RESTORE");
     words_add(&words, key);
-    words_add_integer(&words, expires_at_ms == -1 ? 0 : expires_at_ms < 0 ? INT64_MAX : expires_at_ms);
+    words_add_integer(&words, restore_expiry(expires_at_ms));
     words_add(&words, dump);
     words_add_text(&words, "ABSTTL");
     words_finish(&words, records);
@@ -89,14 +99,6 @@ static void on_finished(evutil_socket_t fd, short events, void *context)
     free(job);
 }
 
-void archive_start(void)
-{
-    finished_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (finished_fd < 0)
-        err(1, "cannot create an event descriptor");
-    event_add(event_new(loop_base(), finished_fd, EV_READ | EV_PERSIST, on_finished, NULL), NULL);
-}
-
 void archive_append(struct buffer *records, void (*done)(void *context, const char *error), void *context)
 {
     struct job *job = alloc_zeroed(sizeof *job);
@@ -106,4 +108,26 @@ void archive_append(struct buffer *records, void (*done)(void *context, const ch
     LL_APPEND(jobs, job);
     if (jobs == job)
         start_job(job);
+}
+
+static void on_mended(void *context, const char *error)
+{
+    (void)context;
+    if (error)
+        log_warning("%s", error);
+}
+
+void archive_start(void)
+{
+    finished_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (finished_fd < 0)
+        err(1, "cannot create an event descriptor");
+    event_add(event_new(loop_base(), finished_fd, EV_READ | EV_PERSIST, on_finished, NULL), NULL);
+    if (settings->sweep_archive)
+        archive_append(&(struct buffer){0}, on_mended, NULL);
+}
+
+int64_t archive_max_key_size(void)
+{
+    return MIN(settings->sweep_archive_max_key_size, (int64_t)facts.max_bulk_size);
 }

@@ -9,8 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The file as our last append left it. While it is unchanged, or has only grown, it need not be read again.
- */
+enum {
+    REMOVED_MEANWHILE = -2, /* by whoever held the lock before us */
+};
+
+/* The file as our last append left it. What it held then need not be read again. */
 static struct stat known;
 
 static bool take(FILE *file, int wanted)
@@ -110,6 +113,8 @@ static int append_locked(FILE *file, const char *path, struct slice records)
         return errno;
     if (!S_ISREG(now.st_mode))
         return ARCHIVE_FOREIGN;
+    if (now.st_nlink == 0)
+        return REMOVED_MEANWHILE;
 
     off_t end;
     int error = find_end_of_archive(file, path, &now, &end);
@@ -125,11 +130,11 @@ static int append_locked(FILE *file, const char *path, struct slice records)
     return 0;
 }
 
-int archive_file_append(const char *path, struct slice records)
+static int open_and_append(const char *path, struct slice records)
 {
-    int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    int fd = open(path, O_RDWR | O_APPEND | O_CLOEXEC | (records.size > 0 ? O_CREAT : 0), 0600);
     if (fd < 0)
-        return errno;
+        return errno == ENOENT && records.size == 0 ? 0 : errno;
     FILE *file = fdopen(fd, "r");
     if (!file) {
         close(fd);
@@ -137,5 +142,13 @@ int archive_file_append(const char *path, struct slice records)
     }
     int error = append_locked(file, path, records);
     (void)fclose(file);
+    return error;
+}
+
+int archive_file_append(const char *path, struct slice records)
+{
+    int error = open_and_append(path, records);
+    while (error == REMOVED_MEANWHILE)
+        error = open_and_append(path, records);
     return error;
 }

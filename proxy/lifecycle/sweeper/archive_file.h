@@ -8,5 +8,6 @@ enum {
 };
 
 /* Returns 0 once the records are on disk, or else an errno or ARCHIVE_FOREIGN. The file is opened anew each
- * time, so it may be moved away, and locked, so proxies may share it. One thread at a time may call this. */
+ * time, so it may be moved away, and locked, so proxies may share it. With no records it only cuts off a torn
+ * end, if there is a file. One thread at a time may call this. */
 MUST_CHECK int archive_file_append(const char *path, struct slice records);

@@ -42,7 +42,7 @@ static void send_keys(struct walk *walk, struct script *script, const struct bat
 {
     struct own_call call = {.script = script, .aside = script != &delete_script};
     words_add_integer(&call.words, walk->marks.counter);
-    words_add_integer(&call.words, archiving ? settings->sweep_archive_max_key_size : NO_ARCHIVE);
+    words_add_integer(&call.words, archiving ? archive_max_key_size() : NO_ARCHIVE);
     words_add_text(&call.words, idle_clock_server());
     batch_encode(keys, &call.words);
     walk_send(walk, &call, reader);

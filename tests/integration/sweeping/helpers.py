@@ -1,6 +1,8 @@
 """Shortcuts for the tests of sweeping. Keys are planted past the proxy, as tests cannot wait for days."""
 
-from support import ROOT, as_dict, wait_until
+import subprocess
+
+from support import REDIS_CLI, ROOT, as_dict, wait_until
 
 STAMPS = "__lcnproxy:v1:stamps"
 DAY = 86400
@@ -47,6 +49,13 @@ def scan_all(client, *options):
         found.update(as_dict(page))
         if cursor == b"0":
             return found
+
+
+def restore(archive, server):
+    """Returns the exit status of redis-cli, which is 1 if any command failed."""
+    with archive.open("rb") as commands:
+        return subprocess.run([REDIS_CLI, "-p", str(server.port), "--pipe"], stdin=commands,
+                              capture_output=True, timeout=20).returncode
 
 
 def status(client):

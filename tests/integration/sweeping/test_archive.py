@@ -2,16 +2,18 @@
 
 import contextlib
 import fcntl
+import os
 import resource
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from integration.sweeping.helpers import keys_of, names, plant, settled
-from support import REDIS_CLI, wait_until
+from integration.sweeping.helpers import keys_of, names, plant, restore, settled
+from support import ROOT, wait_until
 
 EVERYTHING = ("LCN", "SWEEP", "OLDER-THAN", 0)
+TORN_RECORD = b"*5\r\n$7\r\nRESTORE\r\n$4\r\ntorn\r\n$1\r\n0\r\n$99999\r\n*1\r\n"
 
 
 @pytest.fixture
@@ -22,12 +24,6 @@ def archive(tmp_path):
 @pytest.fixture
 def proxy(start_proxy, redis, archive):
     return start_proxy(redis, sweep_archive=archive, sweep_archive_max_key_size="1mb")
-
-
-def restore(archive, server):
-    with archive.open("rb") as commands:
-        return subprocess.run([REDIS_CLI, "-p", str(server.port), "--pipe"], stdin=commands,
-                              capture_output=True, timeout=20).returncode
 
 
 @contextlib.contextmanager
@@ -89,6 +85,12 @@ def test_a_key_too_large_to_archive_stays(proxy, client, direct):
     assert keys_of(direct) == {"large"} and proxy.stats()["archive_too_large"] == 1
 
 
+def test_a_key_that_redis_would_not_take_back_stays(start_proxy, start_redis, archive):
+    client = settled(start_proxy(start_redis(proto_max_bulk_len="1mb"), sweep_archive=archive))
+    client("RPUSH", "large", *(os.urandom(2**19) for _ in range(3)))
+    assert (client(*EVERYTHING), client("EXISTS", "large")) == (0, 1)
+
+
 @pytest.mark.parametrize("spoil", [Path.mkdir, lambda path: path.write_text("someone's notes\n")])
 def test_keys_stay_if_the_archive_cannot_be_written(proxy, client, direct, archive, spoil):
     plant(direct, "k", 1000)
@@ -107,8 +109,8 @@ def test_a_disk_that_fills_up_leaves_a_whole_file(redis, proxy, client, direct, 
 
 
 def test_a_torn_end_is_cut_off_before_more_is_appended(redis, proxy, client, direct, archive):
-    record = b"*5\r\n$7\r\nRESTORE\r\n$4\r\ntorn\r\n$1\r\n0\r\n$99999\r\n*1\r\n"
-    tails = [record[:size] for size in range(1, len(record) + 1, 4)] + [record, record[:20] + bytes(5000)]
+    tails = [TORN_RECORD[:size] for size in range(1, len(TORN_RECORD), 4)]
+    tails += [TORN_RECORD, TORN_RECORD[:20] + bytes(5000)]
     archive.touch()
     for number, tail in enumerate(tails):
         with archive.open("ab") as file:
@@ -116,6 +118,55 @@ def test_a_torn_end_is_cut_off_before_more_is_appended(redis, proxy, client, dir
         plant(direct, f"k{number}:")
         assert client(*EVERYTHING) == 1
     assert restore(archive, redis) == 0 and len(keys_of(direct)) == len(tails)
+
+
+@pytest.mark.parametrize("through_the_proxy", [False, True])
+def test_a_torn_file_restores_every_deleted_key(redis, proxy, client, direct, archive, through_the_proxy):
+    plant(direct, "k", 1000)
+    client(*EVERYTHING)
+    archive.write_bytes(archive.read_bytes() + TORN_RECORD[:1])
+    assert restore(archive, proxy if through_the_proxy else redis) == 1
+    assert len(keys_of(direct)) == 1000
+
+
+def test_a_proxy_mends_a_torn_file_when_it_starts(proxy, client, direct, archive):
+    plant(direct, "k")
+    client(*EVERYTHING)
+    whole = archive.read_bytes()
+    archive.write_bytes(whole + TORN_RECORD)
+    proxy.restart()
+    wait_until(lambda: archive.read_bytes() == whole)
+
+
+def test_a_proxy_killed_in_mid_sweep_has_archived_all_that_it_deleted(redis, proxy, client, direct, archive):
+    plant(direct, "k", 5000)
+    client.send(*EVERYTHING)
+    wait_until(lambda: direct("DBSIZE") < 4500)
+    proxy.restart()
+    wait_until(lambda: archive.read_bytes().endswith(b"ABSTTL\r\n"))
+    restore(archive, redis)
+    assert len(keys_of(direct)) == 5000
+
+
+def test_nothing_is_written_to_a_file_that_was_removed_under_the_lock(redis, proxy, client, direct, archive):
+    plant(direct, "k")
+    with disk_stalled(archive, proxy, client):
+        archive.unlink()
+    assert client.read() == 1
+    assert restore(archive, redis) == 0 and keys_of(direct) == {"k0"}
+
+
+def test_read_archive_restores_the_last_value_of_chosen_keys(redis, proxy, direct, archive, tmp_path):
+    client = proxy.connect(db=2)
+    for value in (b"first", b"last\r\n*2\r\n$6\r\nSELECT\r\n"):
+        client("MSET", "wanted:1", value, "other", value)
+        assert client(*EVERYTHING) == 2
+    archive.write_bytes(archive.read_bytes() + TORN_RECORD)
+    chosen = tmp_path / "chosen.resp"
+    command = [ROOT / "scripts/read_archive.py", archive, "--prefix", "wanted:"]
+    chosen.write_bytes(subprocess.check_output(command))
+    restore(chosen, redis)
+    assert client("MGET", "wanted:1", "other") == [value, None]
 
 
 def test_proxies_share_one_file_which_may_be_moved_away(start_proxy, redis, client, direct, archive):

@@ -1,12 +1,10 @@
 """Every LCN subcommand and the background sweeper, on a Cluster."""
 
-import contextlib
-import subprocess
-
 import pytest
 
-from integration.sweeping.helpers import STAMPS, keys_of, names, scan_all, settled, status, write
-from support import LOOPBACK, REDIS_CLI, wait_until
+from integration.sweeping.helpers import (DAY, STAMPS, keys_of, names, restore, scan_all, set_idle, settled,
+                                          status, write)
+from support import wait_until
 
 KEYS = names("k", 600) + names("{one slot}", 700) + ["a}b", "{", ""]
 
@@ -56,8 +54,7 @@ def test_rules_cover_every_master_and_the_archive_restores_through_the_proxy(sta
                           sweep_archive=tmp_path / "archive")
     settled(sweeper)
     assert all_keys(cluster) == {"lag", "queue"} and "deletes nothing" in sweeper.log
-    with open(tmp_path / "archive", "rb") as commands:
-        subprocess.run([REDIS_CLI, "-p", str(proxy.port), "--pipe"], stdin=commands, check=True, timeout=20)
+    assert restore(tmp_path / "archive", proxy) == 0
     assert all_keys(cluster) == {*KEYS, "lag", "queue"}
 
 
@@ -72,21 +69,6 @@ def test_import_adopt_and_report_cover_every_master(cluster, client):
     assert client("LCN", "SWEEP", "BELOW", 1000) == 10 and set(scan_all(client)) == set(keys[10:])
 
 
-@contextlib.contextmanager
-def migrating(cluster, tag):
-    """Opens the slot and yields a function that moves keys. At the end they are dropped, and it is closed."""
-    slot, source = cluster.slot_of(tag), cluster.owner_of(tag)
-    target = next(master for master in cluster.masters if master is not source)
-    target.call("CLUSTER", "SETSLOT", slot, "IMPORTING", cluster.id_of(source))
-    source.call("CLUSTER", "SETSLOT", slot, "MIGRATING", cluster.id_of(target))
-    try:
-        yield lambda *keys: source.call("MIGRATE", LOOPBACK, target.port, "", 0, 5000, "KEYS", *keys)
-    finally:
-        cluster.flush()
-        for node in (source, target):
-            node.call("CLUSTER", "SETSLOT", slot, "STABLE")
-
-
 @pytest.mark.parametrize("stamps_have_moved", [False, True])
 def test_a_slot_in_migration_can_be_read_but_is_not_swept(cluster, client, stamps_have_moved):
     moving, others = {"{m}here", "{m}there"}, set(names("k", 50))
@@ -95,7 +77,7 @@ def test_a_slot_in_migration_can_be_read_but_is_not_swept(cluster, client, stamp
     source = cluster.owner_of("m")
     slot = cluster.slot_of("m")
     stamps = [key for key in source.call("KEYS", STAMPS + "*") if cluster.slot_of(key) == slot]
-    with migrating(cluster, "m") as move:
+    with cluster.migrating("m") as move:
         move("{m}there", *(stamps if stamps_have_moved else []))
         numbers = scan_all(client)
         assert set(numbers) == moving | others
@@ -106,6 +88,18 @@ def test_a_slot_in_migration_can_be_read_but_is_not_swept(cluster, client, stamp
         assert b"1 moving slots left alone" in status(client)["last_command"]
         assert client("LCN", "ADOPT") == 0 and all_keys(cluster) == moving
         assert sum(stamps[0] in master.call("KEYS", "*") for master in cluster.masters) == 1
+    wait_until(lambda: client("LCN", "SWEEP", "OLDER-THAN", 0) == 2, "the proxy to learn of the move")
+
+
+def test_unused_for_spares_keys_that_are_read_on_any_master(cluster, client):
+    keys = names("k", 30)
+    write_past_the_proxy(cluster, dict.fromkeys(keys, "value"))
+    for key in keys:
+        set_idle(cluster.owner_of(key).call, key, DAY)
+    assert client("LCN", "ADOPT", "BACKDATE") == 30
+    client("MGET", *keys[:10])
+    assert set(scan_all(client, "UNUSED-FOR", "1h")) == set(keys[10:])
+    assert client("LCN", "SWEEP", "UNUSED-FOR", "1h") == 20 and all_keys(cluster) == set(keys[:10])
 
 
 def test_an_empty_cluster_stays_empty(start_proxy, cluster):

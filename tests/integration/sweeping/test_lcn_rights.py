@@ -38,11 +38,12 @@ def test_reading_and_writing_are_separate_rights(user):
 
 def test_listing_needs_the_right_to_scan(user):
     blind = user("~* +@all -scan")
-    assert is_refused(blind, "SCAN 0") and is_refused(blind, "REPORT")
+    assert all(is_refused(blind, line) for line in ("SCAN 0", "REPORT", "STATUS"))
 
 
-@pytest.mark.parametrize("rules", ["~app:* +@all", "~* +@read", "%R~* +@all", "~[^s]* +@all"])
-def test_sweeping_needs_the_right_to_delete_any_key(user, direct, rules):
+@pytest.mark.parametrize("rules", ["~app:* +@all", "~* +@read", "%R~* +@all", "~[^s]* +@all",
+                                   "~* +get +unlink"])
+def test_sweeping_needs_the_right_to_find_and_delete_any_key(user, direct, rules):
     limited = user(rules)
     for line in ("SWEEP BELOW 9", "SWEEP BELOW 9 DRYRUN", "ADOPT", "IMPORT", "STOP"):
         assert is_refused(limited, line)

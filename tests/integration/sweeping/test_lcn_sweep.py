@@ -2,7 +2,7 @@
 
 import pytest
 
-from integration.sweeping.helpers import DAY, STAMPS, keys_of, names, plant, settled, stamped, write
+from integration.sweeping.helpers import DAY, STAMPS, keys_of, names, plant, set_idle, settled, stamped, write
 from support import wait_until
 
 
@@ -40,12 +40,12 @@ def test_a_sweep_of_20000_keys_loses_none_that_another_client_rewrites(proxy, cl
     assert direct("MGET", *rewritten) == [b"!" if length == 1 else b"value!" for length in lengths]
 
 
-def hold_sweep_after_its_look(redis, direct, client, rival, command):
+def hold_sweep_after_its_look(redis, direct, client, rival, command, condition=("BELOW", 1000)):
     """While writes are paused a sweep can look but not delete, and waiting clients keep their order."""
     direct("CLIENT", "PAUSE", 20000, "WRITE")
     rival.send(*command)
     redis.wait_for_blocked(1)
-    client.send("LCN", "SWEEP", "BELOW", 1000)
+    client.send("LCN", "SWEEP", *condition)
     redis.wait_for_blocked(2)
     direct("CLIENT", "UNPAUSE")
     rival.read()
@@ -55,6 +55,15 @@ def hold_sweep_after_its_look(redis, direct, client, rival, command):
 def test_a_key_rewritten_between_look_and_delete_survives(redis, proxy, client, direct):
     plant(direct, "k", 2)
     assert hold_sweep_after_its_look(redis, direct, client, proxy.connect(), ("SET", "k0", "new")) == 1
+    assert keys_of(direct) == {"k0"}
+
+
+def test_a_key_read_between_look_and_delete_survives_unused_for(redis, client, direct):
+    plant(direct, "k", 2)
+    for key in names("k", 2):
+        set_idle(direct, key, DAY)
+    reader, read = redis.connect(), ("GETEX", "k0")  # Redis pauses GETEX like a write
+    assert hold_sweep_after_its_look(redis, direct, client, reader, read, ("UNUSED-FOR", "1h")) == 1
     assert keys_of(direct) == {"k0"}
 
 

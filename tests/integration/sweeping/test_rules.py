@@ -1,6 +1,7 @@
 """The background sweeper: its rules, its databases, and the stamps that it clears away."""
 
-from integration.sweeping.helpers import STAMPS, keys_of, plant, settled, stamped, wait_for_passes
+from integration.sweeping.helpers import (DAY, STAMPS, keys_of, names, plant, set_idle, settled, stamped,
+                                          wait_for_passes)
 from support import wait_until
 
 
@@ -15,6 +16,17 @@ def test_the_first_matching_rule_decides_and_never_wins_anywhere(start_proxy, re
     assert keys_of(direct) == {"a:keep:0"}
 
 
+def test_each_key_of_a_step_is_held_to_its_own_rule(start_proxy, redis, direct):
+    for prefix in ("aged:", "numbered:", "unused:", "both:"):
+        plant(direct, prefix, 100)
+    set_idle(direct, "unused:7", DAY)
+    settled(start_proxy(redis, sweep=[
+        ("aged:*", "OLDER-THAN", "1h"), ("numbered:*", "BELOW", 151), ("unused:*", "UNUSED-FOR", "1h"),
+        ("both:*", "LAG", 0, "OLDER-THAN", "2d")]))
+    in_use = set(names("unused:", 100)) - {"unused:7"}
+    assert keys_of(direct) == {*names("numbered:", 100)[50:], *in_use, *names("both:", 100)}
+
+
 def test_without_a_rule_only_old_stamps_of_missing_keys_go(start_proxy, redis, direct):
     plant(direct, "k", 4)
     plant(direct, "young", age=0)
@@ -25,6 +37,15 @@ def test_without_a_rule_only_old_stamps_of_missing_keys_go(start_proxy, redis, d
     assert settled(proxy)("LCN", "CURRENT") == 5
     assert keys_of(direct) == {"k3"} and stamped(direct) == {"k3", "young0"}
     assert proxy.stats()["stamps_dropped"] == 3
+
+
+def test_the_stamps_of_evicted_keys_go(start_proxy, redis, direct):
+    plant(direct, "k", 50)
+    direct.pipeline([("EXPIRE", key, DAY) for key in names("k", 49)])
+    direct("CONFIG", "SET", "maxmemory-policy", "volatile-random", "maxmemory", 1)
+    wait_until(lambda: keys_of(direct) == {"k49"})
+    settled(start_proxy(redis))
+    assert stamped(direct) == {"k49"}
 
 
 def test_every_database_is_swept_even_behind_one_that_fails(start_proxy, redis, direct):

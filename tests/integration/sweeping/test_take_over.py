@@ -51,6 +51,13 @@ def test_import_without_a_counter_continues_above_the_highest_number(client, dir
     assert client("LCN", "CURRENT") == 1000 and client("LCN", "SWEEP", "LAG", 900) == 99
 
 
+def test_import_can_run_in_the_background(client, direct):
+    direct("MSET", "k", 1, "old:k", 7)
+    assert client("LCN", "IMPORT", "PREFIX", "old:", "ASYNC") == b"OK"
+    wait_until(lambda: b"1 imported" in status(client)["last_command"])
+    assert client("LCN", "GET", "k") == 7
+
+
 def test_an_application_that_keeps_its_own_stamps_works_on(client):
     for expected in (1, 2):
         number = client("INCR", "lcn:counter")
