@@ -7,6 +7,7 @@
 #include "timeouts/dispatch/poll.h"
 #include "timeouts/inspect/count.h"
 #include "timeouts/inspect/list.h"
+#include "timeouts/store/pack.h"
 
 static void reserve_and_run(struct operation *operation)
 {
@@ -76,7 +77,7 @@ static void timeout_ack(struct request *request)
     static const struct operation_kind kind = {
         .action = "ack", .counter = &timeout_stats.acknowledged, .reply = operation_reply_total};
     struct operation *operation = operation_new(request, &kind, 1);
-    words_add(&operation_add_row(operation, request->args.at[2])->words, request->args.at[3]);
+    pack_bytes(&operation_add_row(operation, request->args.at[2])->values, request->args.at[3]);
     operation_start(operation);
 }
 

@@ -24,8 +24,8 @@ local function is_current(task, token)
     return task.ticket or tonumber(pushed) <= (task.pushed or 0)
 end
 
-local function ack(task, at)
-    if not task.state or not is_current(task, ARGV[at]) then return 0 end
+local function ack(task, token)
+    if not task.state or not is_current(task, token) then return 0 end
     finish_firing(task)
     return 1
 end
@@ -36,11 +36,10 @@ local function requeue(task)
     return 1
 end
 
+local ROW_ACTIONS = {set = schedule, get = get, peek = peek, cancel = cancel, ack = ack, requeue = requeue}
+local WORKS_WITH_MEMORY_FULL = {cancel = true, ack = true, requeue = true}
+
 local action = ARGV[1]
-if action == 'set' then return run_rows(schedule, load_rows(2, SCHEDULE_WORDS)) end
 if action == 'capture' then return capture() end
-if action == 'get' then return run_rows(get, load_rows(2, 0)) end
-if action == 'peek' then return run_rows(peek, load_rows(2, 0)) end
-lift_memory_check(QUEUES)
-if action == 'ack' then return run_rows(ack, load_rows(2, 1)) end
-return run_rows(action == 'cancel' and cancel or requeue, load_rows(2, 0))
+if WORKS_WITH_MEMORY_FULL[action] then lift_memory_check(QUEUES) end
+return run_rows(ROW_ACTIONS[action], load_rows(2))

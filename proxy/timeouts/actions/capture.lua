@@ -5,9 +5,9 @@
 -- Returns what run_rows does, followed by the length of the list.
 local function capture()
     local stamps, list, first_row = KEYS[#KEYS - 1], KEYS[#KEYS], ARGV[2] + 3
-    local tasks, rows = load_rows(first_row, SCHEDULE_WORDS)
+    local tasks, values = load_rows(first_row)
     for i, task in ipairs(tasks) do
-        if not is_checked(task, rows[i]) then return UNCHECKED end
+        if not is_checked(task, cmsgpack.unpack(values[i])) then return UNCHECKED end
     end
     local length = redis.pcall('LLEN', list)
     if type(length) == 'table' then return length end
@@ -16,7 +16,7 @@ local function capture()
     if first_row > 3 then
         call('HSET', stamps, list, pack_stamp(take_numbers(stamps, 1, CLUSTER and now_us), now))
     end
-    local reply = run_rows(schedule, tasks, rows)
+    local reply = run_rows(schedule, tasks, values)
     reply[#reply + 1] = length
     return reply
 end

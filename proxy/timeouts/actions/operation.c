@@ -3,6 +3,7 @@
 #include "timeouts/actions/bundle.h"
 #include "timeouts/dispatch/dispatcher.h"
 #include "timeouts/inspect/describe.h"
+#include "timeouts/store/pack.h"
 
 #include <stdlib.h>
 
@@ -14,10 +15,6 @@ struct operation *operation_new(struct request *request, const struct operation_
     operation->request = request;
     operation->kind = kind;
     operation->rights = (struct rights){.request = request, .reads = kind->reads, .resume = check_rights};
-    if (!verb_is_trusted(request)) {
-        buffer_append(&operation->user, SLICE("@"));
-        buffer_append(&operation->user, verb_user(request));
-    }
     request->context = operation;
     return operation;
 }
@@ -38,10 +35,9 @@ static void finish(struct operation *operation)
         operation->kind->reply(request, operation->total);
     for (size_t i = 0; i < operation->count; i++) {
         free((void *)operation->rows[i].id.data);
-        words_free(&operation->rows[i].words);
+        buffer_free(&operation->rows[i].values);
         buffer_free(&operation->rows[i].checked);
     }
-    buffer_free(&operation->user);
     buffer_free(&operation->target);
     words_free(&operation->lead);
     rights_free(&operation->rights);
@@ -87,13 +83,24 @@ static struct partition *partition_of_row(const struct row *row)
     return partition_of_task(row->operation->request->db, row->id);
 }
 
+void operation_pack_user(const struct operation *operation, struct buffer *out)
+{
+    if (verb_is_trusted(operation->request))
+        pack_nil(out);
+    else
+        pack_bytes(out, verb_user(operation->request));
+}
+
 /* In the form that rows.lua reads. */
 static void write_row(struct words *out, const struct row *row)
 {
+    struct buffer values = {0};
+    operation_pack_user(row->operation, &values);
+    pack_bytes(&values, buffer_slice(buffer_size(&row->checked) ? &row->checked : &row->operation->target));
+    buffer_append(&values, buffer_slice(&row->values));
     words_add(out, row->id);
-    words_add(out, buffer_slice(&row->operation->user));
-    words_add(out, buffer_slice(buffer_size(&row->checked) ? &row->checked : &row->operation->target));
-    words_add_all(out, &row->words);
+    words_add(out, buffer_slice(&values));
+    buffer_free(&values);
 }
 
 static void call_answered(void *context, const redisReply *reply)
@@ -197,14 +204,13 @@ static void row_peeked(void *context, const redisReply *target)
         check_rights(&operation->rights);
 }
 
-/* The rows go as the proxy's own, since it is not known yet what to ask about. */
+/* The rows name no user, since it is not known yet what to ask about. */
 static void peek(struct operation *operation)
 {
     operation->unanswered = operation->count;
     for (struct row *row = operation->rows; row < operation->rows + operation->count; row++) {
         struct words *words = bundle_add_row(partition_of_row(row), "peek", row_peeked, row);
         words_add(words, row->id);
-        words_add_text(words, "");
         words_add_text(words, "");
     }
 }

@@ -24,14 +24,13 @@ struct operation_kind {
 struct row {
     struct operation *operation;
     struct slice id;       /* owned */
-    struct words words;    /* the action's own */
+    struct buffer values;  /* the action's own, packed */
     struct buffer checked; /* the target that the task was seen to have */
 };
 
 struct operation {
     struct request *request;
     const struct operation_kind *kind;
-    struct buffer user;   /* as the script is told: empty if trusted, else '@' and the name */
     struct buffer target; /* where tasks are being set, if they are */
     struct words lead;    /* for the kind's own `run` */
     struct rights rights;
@@ -46,6 +45,8 @@ struct operation {
 /* With room for this many rows. The operation frees itself when it finishes the request. */
 struct operation *operation_new(struct request *request, const struct operation_kind *kind, size_t room);
 struct row *operation_add_row(struct operation *operation, struct slice id);
+/* As the scripts know the client: nil if it is trusted, else its user's name. */
+void operation_pack_user(const struct operation *operation, struct buffer *out);
 void operation_start(struct operation *operation);
 void operation_fail(struct operation *operation, const char *message);
 

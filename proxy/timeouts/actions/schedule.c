@@ -3,10 +3,9 @@
 #include "base/loop.h"
 #include "base/utf8.h"
 #include "settings/settings.h"
+#include "timeouts/store/pack.h"
 #include "timeouts/store/partition.h"
 #include "timeouts/store/target.h"
-
-#include <stdio.h>
 
 enum {
     LONGEST_NAME = 64 * 1024,
@@ -32,17 +31,24 @@ bool schedule_check(const struct schedule *schedule, struct buffer *error)
     return buffer_size(error) == 0;
 }
 
-/* In the form that plan.lua reads. */
-static void add_plan(struct words *words, const struct schedule *schedule, const struct operation *operation)
+/* In the order that plan.lua reads. Every task stores its plan, so what is unused at the end is left out. */
+static void pack_plan(struct buffer *out, const struct schedule *schedule, const struct operation *operation)
 {
-    const char *form = schedule->raw ? "R" : schedule->payload.data ? "P" : "N";
     struct buffer plan = {0};
-    buffer_printf(&plan, "%s %lld %lld %.15g %lld %zu ", form, (long long)schedule->every_ms,
-                  (long long)schedule->retry_ms, schedule->backoff, (long long)schedule->attempts,
-                  buffer_size(&operation->user));
-    buffer_append(&plan, buffer_slice(&operation->user));
-    buffer_append(&plan, buffer_slice(&operation->target));
-    words_add(words, buffer_slice(&plan));
+    pack_bytes(&plan, buffer_slice(&operation->target));
+    operation_pack_user(operation, &plan);
+    pack_boolean(&plan, schedule->raw);
+    if (schedule->every_ms)
+        pack_integer(&plan, schedule->every_ms);
+    else
+        pack_nil(&plan);
+    if (schedule->retry_ms) {
+        pack_integer(&plan, schedule->retry_ms);
+        pack_integer(&plan, schedule->attempts);
+        if (schedule->backoff > 1)
+            pack_double(&plan, schedule->backoff);
+    }
+    pack_bytes(out, buffer_slice(&plan));
     buffer_free(&plan);
 }
 
@@ -51,14 +57,14 @@ void schedule_add(const struct schedule *schedule, struct operation *operation)
 {
     if (operation->count == 0)
         target_write(&operation->target, schedule->queue, schedule->stream);
-    char time[24];
-    (void)snprintf(time, sizeof time, "%s%lld", schedule->absolute ? "" : "+", (long long)schedule->time_ms);
-
-    struct words *words = &operation_add_row(operation, schedule->id)->words;
-    words_add_text(words, schedule->only_if_new ? "NX" : schedule->only_if_present ? "XX" : "");
-    words_add_text(words, time);
-    add_plan(words, schedule, operation);
-    words_add(words, schedule->payload);
+    struct buffer *values = &operation_add_row(operation, schedule->id)->values;
+    pack_boolean(values, schedule->only_if_new);
+    pack_boolean(values, schedule->only_if_present);
+    pack_boolean(values, schedule->absolute);
+    pack_integer(values, schedule->time_ms);
+    pack_plan(values, schedule, operation);
+    if (schedule->payload.data)
+        pack_bytes(values, schedule->payload);
 }
 
 void schedule_reserve_queue(const struct operation *operation)

@@ -47,7 +47,7 @@ local function claim_task(task, index)
         save_task(task, task.deadline) -- a SET failed between writing the record and filing it
     elseif task.ticket or begin_attempt(task) then
         table.insert(errand_for(task.plan.target).tasks, task)
-        claimed_bytes = claimed_bytes + #task.id + #task.plan.text + #(task.payload or '')
+        claimed_bytes = claimed_bytes + #task.id + #task.plan.packed + #(task.payload or '')
     end
 end
 

@@ -1,26 +1,22 @@
--- A plan is all that TIMEOUT SET says of a task but its id, deadline and payload. schedule.c writes it as
--- text, and it is stored so. Most tasks share theirs with many others, so a script reads each plan once.
+-- A plan is all that TIMEOUT SET says of a task but its id, deadline and payload. schedule.c packs it, and it
+-- is stored so. Most tasks share theirs with many others, so a script unpacks each plan once.
 --#include "timeouts/store/context.lua"
 local plans = {}
 
-local function unless_zero(text)
-    return text ~= '0' and tonumber(text) or nil
-end
-
-local function read_plan(text)
-    local form, every, retry, backoff, attempts, owner_size, names =
-        text:match('^(%a) (%d+) (%d+) (%S+) (%d+) (%d+) (.*)')
-    local target = names:sub(owner_size + 1)
+local function unpack_plan(packed)
+    local target, owner, raw, every, retry, attempts, backoff = cmsgpack.unpack(packed)
     return {
-        text = text, raw = form == 'R', has_payload = form ~= 'N',
-        every = unless_zero(every), retry = unless_zero(retry),
-        backoff = tonumber(backoff), attempts = tonumber(attempts),
-        owner = names:sub(1, owner_size), -- the user who set it, as rows.lua gets it
-        target = target, queue = queue_of(target),
+        packed = packed, target = target, queue = queue_of(target), raw = raw, every = every,
+        retry = retry, attempts = attempts, backoff = backoff or 1,
+        owner = owner, -- the user who set it, as rows.lua gets it
     }
 end
 
-local function plan_of(text)
-    plans[text] = plans[text] or read_plan(text)
-    return plans[text]
+local function plan_of(packed)
+    local plan = plans[packed]
+    if not plan then
+        plan = unpack_plan(packed)
+        plans[packed] = plan
+    end
+    return plan
 end

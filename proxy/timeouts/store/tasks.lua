@@ -38,10 +38,10 @@ local function ledger_entry(task)
 end
 
 local function encode(task)
-    if not task.firing then
-        return cmsgpack.pack(task.state, task.deadline, task.plan.text, task.payload, task.since)
+    if not task.firing and not task.since then
+        return cmsgpack.pack(task.state, task.deadline, task.plan.packed, task.payload)
     end
-    return cmsgpack.pack(task.state, task.deadline, task.plan.text, task.payload, task.since, task.attempt,
+    return cmsgpack.pack(task.state, task.deadline, task.plan.packed, task.payload, task.since, task.attempt,
         task.firing, task.pushed, task.place, task.tick, task.ticket, task.reason)
 end
 
