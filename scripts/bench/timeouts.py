@@ -11,7 +11,7 @@ from contenders import Servers
 def main() -> int:
     parser = argparse.ArgumentParser(description="Measures TIMEOUT beside BullMQ's delayed jobs.")
     parser.add_argument("--tasks", type=int, default=30000, help="in each measurement of a rate")
-    parser.add_argument("--rounds", type=int, default=3, help="of which the median is shown")
+    parser.add_argument("--rounds", type=int, default=5, help="of which the median is shown")
     parser.add_argument("--pending", type=int, default=1000000, help="while lateness is measured")
     options = parser.parse_args()
     with Servers() as servers:

@@ -1,0 +1,47 @@
+// How many tasks a second each system schedules and delivers.
+
+const {
+  distantTasks, feed, fire, growth, median, now, percentile, printHeading, printRow, tasksAt, whole,
+} = require("./workload");
+
+const LABELS = {
+  single: "scheduled singly, 100 in flight",
+  bulk: "scheduled in batches of 100, 10 in flight",
+  backlog: "of a due backlog, through one worker",
+};
+
+async function measureRates(redis, system, count) {
+  async function rateOf(schedule) {
+    await redis.flushall();
+    const tasks = distantTasks(count);
+    return (count * 1000) / (await growth(now, () => schedule(tasks)));
+  }
+
+  const single = await rateOf((tasks) => feed(([task]) => system.add(task), tasks, 1, 100));
+  const bulk = await rateOf((tasks) => feed(system.addMany, tasks));
+  await redis.flushall();
+  const due = now() + 500 + (2 * count * 1000) / bulk;
+  const lateness = await fire(system, tasksAt(count, () => due));
+  return { single, bulk, backlog: (count * 1000) / percentile(lateness, 1) };
+}
+
+// Prints a table, and returns [target, whether it is met] for each target. The systems take turns.
+async function compareRates(redis, systems, { tasks, rounds }) {
+  const results = { plain: [], acknowledged: [], bullmq: [] };
+  for (let round = 0; round < rounds; round++)
+    for (const name in results) results[name].push(await measureRates(redis, systems[name], tasks));
+
+  printHeading("tasks a second", "lcnproxy", "with RETRY and ACK", "BullMQ");
+  return Object.entries(LABELS).flatMap(([row, label]) => {
+    const typical = (runs) => median(runs.map((run) => run[row]));
+    const [plain, acknowledged, bullmq] = Object.values(results).map(typical);
+    const compared = (rate) => `${whole(rate)} (${(rate / bullmq).toFixed(1)}x)`;
+    printRow(label, compared(plain), compared(acknowledged), whole(bullmq));
+    return [
+      [`3x BullMQ: ${label}`, plain >= 3 * bullmq],
+      [`3x BullMQ: ${label}, with RETRY`, acknowledged >= 3 * bullmq],
+    ];
+  });
+}
+
+module.exports = { compareRates };

@@ -1,0 +1,67 @@
+// Making tasks, feeding them to a system, and summing up.
+
+const DAY = 86400000;
+const BATCH = 100;
+const BATCHES_IN_FLIGHT = 10;
+
+const now = () => performance.timeOrigin + performance.now();
+const percentile = (values, share) =>
+  [...values].sort((a, b) => a - b)[Math.floor((values.length - 1) * share)];
+const median = (values) => percentile(values, 0.5);
+const whole = (value) => Math.round(value).toLocaleString("en-US");
+
+function printRow(...cells) {
+  console.log(`| ${cells.join(" | ")} |`);
+}
+
+function printHeading(...cells) {
+  printRow(...cells);
+  printRow(...cells.map(() => "---"));
+}
+
+let serial = 1e7;
+
+function tasksAt(count, deadlineOf) {
+  const task = (_, n) => ({ id: `order-${serial++}`, deadline: Math.ceil(deadlineOf(n)) });
+  return Array.from({ length: count }, task);
+}
+
+// Deadlines in no order are the dearest for a sorted set.
+function distantTasks(count) {
+  return tasksAt(count, () => Date.now() + DAY * (1 + Math.random()));
+}
+
+// Calls act with `size` tasks at a time, and keeps `lanes` such calls in flight.
+async function feed(act, tasks, size = BATCH, lanes = BATCHES_IN_FLIGHT) {
+  let next = 0;
+  async function lane() {
+    while (next < tasks.length) await act(tasks.slice(next, (next += size)));
+  }
+  await Promise.all(Array.from({ length: lanes }, lane));
+}
+
+// By how much measure() rises during act().
+async function growth(measure, act) {
+  const before = await measure();
+  await act();
+  return (await measure()) - before;
+}
+
+// Returns how late each task reached a waiting worker, in milliseconds.
+async function fire(system, tasks) {
+  await feed(system.addMany, tasks);
+  if (now() > tasks[0].deadline) throw new Error("the tasks were due before they were all scheduled");
+  const lateness = [];
+  let stop;
+  await new Promise((resolve) => {
+    stop = system.work((deadline) => {
+      if (lateness.push(now() - deadline) === tasks.length) resolve();
+    });
+  });
+  await stop();
+  return lateness;
+}
+
+module.exports = {
+  distantTasks, feed, fire, growth, median, now, percentile, printHeading, printRow, tasksAt, whole,
+};
