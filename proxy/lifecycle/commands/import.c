@@ -18,35 +18,33 @@ static void on_written(struct walk *walk, const redisReply *reply)
 {
     walk->pass->affected += value_integer(value_at(reply, 0));
     walk->pass->skipped += value_integer(value_at(reply, 1));
-    write_stamps(walk);
 }
 
-/* Takes out of `stamps` one call's worth of those that belong on the node. */
-static struct batch take_stamps_for(const struct node *node, struct batch *stamps)
-{
-    struct batch taken = {0};
-    for (size_t i = 0; i < stamps->count && taken.count < BATCH_STEP_SIZE; i++) {
-        struct row *row = &stamps->at[i];
-        row->unwanted = topology_node(row->slot) == node;
-        if (row->unwanted)
-            batch_add_with_detail(&taken, row->key, row->detail);
-    }
-    batch_prune(stamps);
-    return taken;
-}
+static const struct stage writing = {
+    .script = &write_script,
+    .writes = true,
+    .follows_keys = true,
+    .read = on_written,
+    .then = write_stamps,
+};
 
+/* Writes the stamps that belong on one node, and is called again until none is left. */
 static void write_stamps(struct walk *walk)
 {
-    struct batch *stamps = &walk->step.carried;
+    struct batch *stamps = &walk->step.carried, *of_one_node = &walk->step.keys;
     if (stamps->count == 0) {
         walk_advance(walk);
         return;
     }
-    struct own_call call = {.script = &write_script, .node = topology_node(stamps->at[0].slot)};
-    struct batch taken = take_stamps_for(call.node, stamps);
-    batch_encode(&taken, &call.words);
-    batch_free(&taken);
-    walk_send(walk, &call, on_written);
+    const struct node *node = topology_node(stamps->at[0].slot);
+    for (size_t i = 0; i < stamps->count; i++) {
+        struct row *row = &stamps->at[i];
+        row->unwanted = topology_node(row->slot) == node;
+        if (row->unwanted)
+            batch_add_with_detail(of_one_node, row->key, row->detail);
+    }
+    batch_prune(stamps);
+    stage_run(walk, &writing, of_one_node);
 }
 
 /* Carries each old stamp on, under the name of the key that it belongs to. */

@@ -6,6 +6,12 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+/* In keys. A scan overshoots the count it is asked for, and a few more keys are not worth another call. */
+enum {
+    MOST_COST_A_CALL = BATCH_STEP_SIZE * 5 / 4,
+    GROUP_COST = 5, /* in a Cluster nearly every key can be a group of its own */
+};
+
 struct row *batch_add(struct batch *batch, struct slice key)
 {
     if (batch->count == batch->capacity) {
@@ -68,10 +74,14 @@ void batch_free(struct batch *batch)
     *batch = (struct batch){0};
 }
 
-/* A scan overshoots the count it is asked for, and a few more keys are not worth another call. */
 size_t batch_step_count(const struct batch *batch)
 {
-    return MIN(batch->count, BATCH_STEP_SIZE * 5 / 4);
+    size_t count = 0;
+    for (size_t cost = 0; count < batch->count && cost < MOST_COST_A_CALL; count++) {
+        bool starts_group = count == 0 || compare_groups(&batch->at[count - 1], &batch->at[count]) != 0;
+        cost += starts_group ? 1 + GROUP_COST : 1;
+    }
+    return count;
 }
 
 static void encode_group(const struct row *rows, size_t count, struct words *words)

@@ -17,6 +17,8 @@ void stage_run(struct walk *walk, const struct stage *stage, struct batch *batch
     walk->step.stage = stage;
     walk->step.staged = batch;
     struct own_call call = {.script = stage->script, .aside = !stage->writes};
+    if (stage->follows_keys)
+        call.node = topology_node(batch->at[0].slot);
     if (stage->add_terms)
         stage->add_terms(walk, &call.words);
     batch_encode(batch, &call.words);

@@ -1,5 +1,4 @@
-/* stage.h: putting a batch through a script. A scan can return more keys than it was asked for, so this may
- * take several calls. */
+/* stage.h: putting a batch through a script. That takes several calls if one would keep Redis too long. */
 #pragma once
 
 #include "lifecycle/pass/walk.h"
@@ -7,6 +6,7 @@
 struct stage {
     struct script *script;
     bool writes;
+    bool follows_keys; /* to their node, which they must all share, rather than the walk's */
     /* If set, adds the arguments that come before the keys. */
     void (*add_terms)(const struct walk *walk, struct words *words);
     /* Runs for each call, while the batch still starts with that call's keys. */

@@ -44,7 +44,7 @@ static void note_progress(void)
 
 static int64_t interval_us(void)
 {
-    return MIN(settings->sweep_interval_ms, INT64_MAX / 2 / MILLISECOND_US) * MILLISECOND_US;
+    return settings->sweep_interval_ms * MILLISECOND_US;
 }
 
 static void try_again_within(int64_t delay_us)

@@ -19,8 +19,10 @@ def all_keys(cluster):
 
 
 def write_past_the_proxy(cluster, pairs):
-    for key, value in pairs.items():
-        cluster.owner_of(key).call("SET", key, value)
+    """Each master takes the keys of its own slots, and redirects the others."""
+    for master in cluster.masters:
+        with master.connect() as direct:
+            direct.pipeline([("SET", key, value) for key, value in pairs.items()])
 
 
 def test_current_parts_earlier_writes_from_later_ones(cluster, client):
@@ -59,14 +61,16 @@ def test_rules_cover_every_master_and_the_archive_restores_through_the_proxy(sta
 
 
 def test_import_adopt_and_report_cover_every_master(cluster, client):
-    keys = names("k:", 20)
-    write_past_the_proxy(cluster, {**dict.fromkeys(keys, "v"), **{f"lcn:k:{i}": i + 1 for i in range(10)}})
-    write_past_the_proxy(cluster, {"lcn:counter": 10, "lcn:k:10": 2**52})
-    assert client("LCN", "IMPORT") == 10
-    assert scan_all(client) == {f"k:{i}": i + 1 for i in range(10)}
-    assert client("LCN", "REPORT", "MATCH", "k:*").startswith(b"20 keys")
-    assert client("LCN", "ADOPT", "MATCH", "k:*") == 10
-    assert client("LCN", "SWEEP", "BELOW", 1000) == 10 and set(scan_all(client)) == set(keys[10:])
+    keys = names("k:", 1000)
+    numbers = {key: number for number, key in enumerate(keys[:500], 1)}
+    write_past_the_proxy(cluster, dict.fromkeys(keys, "v"))
+    write_past_the_proxy(cluster, {f"lcn:{key}": number for key, number in numbers.items()})
+    write_past_the_proxy(cluster, {"lcn:counter": 500, "lcn:k:500": 2**52})
+    assert client("LCN", "IMPORT") == 500 and scan_all(client, "COUNT", 1000) == numbers
+    assert client("LCN", "REPORT", "MATCH", "k:*").startswith(b"1000 keys")
+    assert client("LCN", "ADOPT", "MATCH", "k:*") == 500
+    assert client("LCN", "SWEEP", "BELOW", 1000) == 500
+    assert set(scan_all(client, "COUNT", 1000)) == set(keys[500:])
 
 
 @pytest.mark.parametrize("stamps_have_moved", [False, True])
