@@ -4,6 +4,7 @@
 #include "timeouts/dispatch/dispatcher.h"
 
 #include <stdlib.h>
+#include <utlist.h>
 
 /* About a millisecond of Redis's time. */
 enum {
@@ -20,6 +21,7 @@ struct bundle {
         own_done done;
         void *context;
     } rows[BUNDLE_ROWS];
+    struct bundle *prev, *next;
 };
 
 struct own_call bundle_call(struct partition_key where)
@@ -54,39 +56,39 @@ static void answered(void *context, const redisReply *reply)
 
 void bundle_send(struct partition *partition)
 {
-    struct bundle *bundle = partition->bundle;
-    partition->bundle = NULL;
+    struct bundle *bundle = partition->bundles;
     if (!bundle)
         return;
+    DL_DELETE(partition->bundles, bundle);
     partition->bundles_unanswered++;
     own_send(&bundle->call, answered, bundle);
 }
 
 static bool has_room(const struct bundle *bundle, const char *action)
 {
-    return bundle && strcmp(bundle->action, action) == 0 && bundle->count < BUNDLE_ROWS &&
+    return strcmp(bundle->action, action) == 0 && bundle->count < BUNDLE_ROWS &&
            buffer_size(&bundle->call.words.encoded) < BUNDLE_BYTES;
 }
 
-static struct bundle *open_bundle(struct partition *partition, const char *action)
+static void open_bundle(struct partition *partition, const char *action)
 {
+    if (!topology_is_cluster())
+        bundle_send(partition);
     loop_defer(&end_of_turn, PHASE_WORK);
     struct bundle *bundle = alloc_zeroed(sizeof *bundle);
     bundle->partition = partition;
     bundle->action = action;
     bundle->call = bundle_call(partition->key);
     words_add_text(&bundle->call.words, action);
-    return bundle;
+    DL_APPEND(partition->bundles, bundle);
 }
 
 struct words *bundle_add_row(struct partition *partition, const char *action, own_done done, void *context)
 {
-    if (!has_room(partition->bundle, action)) {
-        bundle_send(partition);
-        partition->bundle = open_bundle(partition, action);
-    }
-    struct bundle *bundle = partition->bundle;
-    bundle->rows[bundle->count].done = done;
-    bundle->rows[bundle->count++].context = context;
-    return &bundle->call.words;
+    if (!partition->bundles || !has_room(partition->bundles->prev, action))
+        open_bundle(partition, action);
+    struct bundle *last = partition->bundles->prev;
+    last->rows[last->count].done = done;
+    last->rows[last->count++].context = context;
+    return &last->call.words;
 }

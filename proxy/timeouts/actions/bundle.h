@@ -1,7 +1,8 @@
 /* bundle.h: merges rows for a partition into one script call, keeping their order. A bundle leaves at the end
- * of the loop turn, or while an earlier one is unanswered, once it is full. So a busy Redis gets fewer calls.
- * Only rows for the same action share a call: a CANCEL would lift Redis's memory check for a SET behind it.
- */
+ * of the loop turn, unless an earlier one is unanswered: so a busy Redis gets fewer calls. A full one does
+ * not wait for that, except in a Cluster, where a redirect could let it overtake.
+ *
+ * Only rows for one action share a call: a CANCEL would lift Redis's memory check for a SET behind it. */
 #pragma once
 
 #include "timeouts/store/partition.h"
@@ -13,5 +14,5 @@ struct own_call bundle_call(struct partition_key where);
  * call's error, and never before this returns. */
 struct words *bundle_add_row(struct partition *partition, const char *action, own_done done, void *context);
 
-/* Sends the partition's rows now, so that a call of another kind keeps its place behind them. */
+/* Outside a Cluster: sends the partition's rows now, so that a call of another kind stays behind them. */
 void bundle_send(struct partition *partition);

@@ -31,6 +31,7 @@ static void finish(struct operation *operation)
 {
     struct request *request = operation->request;
     char *error = operation->error;
+    turn_leave(&operation->turn);
     if (!error)
         operation->kind->reply(request, operation->total);
     for (size_t i = 0; i < operation->count; i++) {
@@ -139,7 +140,7 @@ static bool needs_running(const struct row *row)
 {
     const struct operation *operation = row->operation;
     return verb_is_trusted(operation->request) || buffer_size(&operation->target) ||
-           buffer_size(&row->checked);
+           buffer_size(&row->checked) || operation->peeked_early;
 }
 
 void operation_run(struct operation *operation)
@@ -159,6 +160,14 @@ void operation_run(struct operation *operation)
     }
     if (operation->unanswered == 0)
         finish(operation);
+    else
+        turn_leave(&operation->turn);
+}
+
+static void take_turn(struct turn *turn)
+{
+    struct operation *operation = CONTAINER_OF(turn, struct operation, turn);
+    (operation->kind->run ? operation->kind->run : operation_run)(operation);
 }
 
 /* False if the operation has ended, or goes on later. A queue that the client did not name stays unnamed. */
@@ -185,7 +194,7 @@ static void check_rights(struct rights *rights)
     for (; operation->granted < operation->count; operation->granted++)
         if (!is_granted(operation, &operation->rows[operation->granted].checked))
             return;
-    (operation->kind->run ? operation->kind->run : operation_run)(operation);
+    turn_await(&operation->turn, take_turn);
 }
 
 static void row_peeked(void *context, const redisReply *target)
@@ -217,15 +226,20 @@ static void peek(struct operation *operation)
 
 void operation_start(struct operation *operation)
 {
-    if (verb_in_transaction(operation->request) && topology_is_cluster()) {
+    const struct request *request = operation->request;
+    if (verb_in_transaction(request) && topology_is_cluster()) {
         operation_fail(operation,
                        "CROSSSLOT in a Cluster a task is kept in a slot of its own, so it cannot be "
                        "changed atomically inside MULTI");
-    } else if (verb_is_trusted(operation->request)) {
-        check_rights(&operation->rights);
-    } else {
-        peek(operation);
+        return;
     }
+    /* In a transaction commands come one at a time, and a trusted client's on one server leave at once. */
+    if (!verb_in_transaction(request) && (!verb_is_trusted(request) || topology_is_cluster()))
+        operation->peeked_early = turn_join(&operation->turn, request->client);
+    if (verb_is_trusted(request))
+        check_rights(&operation->rights);
+    else
+        peek(operation);
 }
 
 void operation_reply_total(struct request *request, int64_t total)

@@ -1,11 +1,12 @@
 /* operation.h: one command on tasks named by id, from the check of its rights to its reply.
  *
- *   trusted client:  ----------------------------------------------> run the rows -> reply
- *   any other:       peek at each task's queue -> ask Redis's ACL -> run the rows -> reply
+ *   trusted client:  ----------------------------------------------> await its turn -> run the rows -> reply
+ *   any other:       peek at each task's queue -> ask Redis's ACL -> await its turn -> run the rows -> reply
  *
  * Each row tells the script which queue was asked about, so a task that moves meanwhile is not touched. */
 #pragma once
 
+#include "timeouts/actions/turn.h"
 #include "timeouts/rights.h"
 
 struct operation;
@@ -14,10 +15,9 @@ struct operation_kind {
     const char *action; /* of actions.lua */
     bool reads;
     uint64_t *counter; /* if set, it grows by the rows' results */
-    /* If set, runs in place of operation_run once the rights are granted. */
+    /* If set, runs in place of operation_run once the rights are granted and its turn has come. */
     void (*run)(struct operation *operation);
-    /* Writes the reply from the sum of the rows' results. A row that returns a task has written it already.
-     */
+    /* Writes the reply from the sum of the rows' results. A row that returns a task has written it. */
     void (*reply)(struct request *request, int64_t total);
 };
 
@@ -34,6 +34,8 @@ struct operation {
     struct buffer target; /* where tasks are being set, if they are */
     struct words lead;    /* for the kind's own `run` */
     struct rights rights;
+    struct turn turn;  /* held at least until the rows are on their way */
+    bool peeked_early; /* before the client's earlier commands had run */
     size_t granted;    /* rows whose rights are known */
     size_t unanswered; /* rows in Redis's hands */
     int64_t total;

@@ -13,8 +13,10 @@ struct partition_key {
 
 struct partition {
     struct partition_key key;
-    int64_t number;        /* the key as one value */
-    struct bundle *bundle; /* the rows gathered and not yet sent, if any */
+    int64_t number; /* the key as one value */
+
+    /* bundle.c's. */
+    struct bundle *bundles; /* not yet sent; outside a Cluster at most one */
     size_t bundles_unanswered;
 
     /* The dispatcher's. Times are by clock_now_us. */

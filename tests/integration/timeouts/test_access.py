@@ -5,6 +5,7 @@ import json
 import pytest
 
 from integration.timeouts.helpers import ack, listed, pop, schedule, set_command, task, wait_for_state
+from support import Error
 
 
 @pytest.fixture
@@ -112,3 +113,13 @@ def test_capture_obeys_the_same_rules(app, sign_in, client):
 def test_verbs_need_sign_in(start_redis, start_proxy):
     stranger = start_proxy(start_redis(requirepass="pw")).connect()
     assert stranger.error(*set_command("a")).startswith("NOAUTH")
+
+
+def test_a_restricted_pipeline_keeps_its_order(app, client):
+    client("PROXY", "CONFIG", "SET", "timeout-capture", "app:q")
+    steps = [set_command("a", "EX 100 QUEUE app:q NX"), set_command("a", "EX 100 QUEUE secret"),
+             set_command("a", "EX 100 QUEUE app:other XX"), ("TIMEOUT", "CANCEL", "a"),
+             ("TIMEOUT", "CANCEL", "a"), ("LPUSH", "app:q", json.dumps({"id": "a", "ttl": 4102444800})),
+             ("TIMEOUT", "CANCEL", "a")]
+    replies = [reply.split()[0] if isinstance(reply, Error) else reply for reply in app.pipeline(steps * 100)]
+    assert replies == [b"OK", "NOPERM", b"OK", 1, 0, 1, 1] * 100

@@ -7,7 +7,7 @@ import pytest
 from integration.timeouts.helpers import (
     OWN, ack, clock_ahead, let_pass, now_ms, pop, queued, schedule, schedule_all, task, wait_for_length,
     wait_for_state)
-from support import wait_until
+from support import encode, wait_until
 
 
 @pytest.fixture
@@ -135,3 +135,16 @@ def test_a_ticket_under_the_floor_is_replaced(client, cluster):
     node.call("DEL", counter)
     schedule(client, "a", "PX 0 QUEUE q RETRY 1h")
     assert pop(client)["attempt"] == 1
+
+
+def test_a_pipeline_keeps_its_order_while_its_slot_moves(start_cluster, start_proxy):
+    cluster = start_cluster(masters=2)
+    client = start_proxy(cluster, timeout_capture="q").connect()
+    schedule(client, "a")
+    [pending] = own_keys(cluster, "pending")
+    steps = [("TIMEOUT", "CANCEL", "a"), ("LPUSH", "q", '{"id":"a","ttl":4102444800}'),
+             ("TIMEOUT", "SET", "a", "EX", 100, "XX")] * 50
+    with cluster.migrating(pending) as move:
+        move(pending)
+        client.send_bytes(b"".join(encode(*step) for step in steps))
+    assert [client.read() for _ in steps] == [1, 1, b"OK"] * 50
