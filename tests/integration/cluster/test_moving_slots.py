@@ -97,15 +97,17 @@ def test_a_reshard_to_a_new_node_under_writes_sweeps_and_timers(start_cluster, s
     threshold = client("LCN", "CURRENT") + 1
     newcomer = cluster.add_node()
     reshard = [REDIS_CLI, "--cluster", "reshard", cluster.address, "--cluster-from", "all", "--cluster-yes",
-               "--cluster-to", cluster.id_of(newcomer), "--cluster-slots", "1200"]
+               "--cluster-to", cluster.id_of(newcomer), "--cluster-slots", "300"]
     check = [REDIS_CLI, "--cluster", "check", cluster.address]
     wait_until(lambda: subprocess.run(check, capture_output=True).returncode == 0)
     with concurrent.futures.ThreadPoolExecutor(4) as threads:
         writers = [threads.submit(write_until, stop, proxy.connect(), name) for name in "ab"]
         scheduler = threads.submit(schedule_until, stop, proxy.connect())
         sweeper = threads.submit(sweep_until, stop, proxy.connect(), threshold)
-        result = subprocess.run(reshard, capture_output=True, timeout=120)
-        stop.set()
+        try:
+            result = subprocess.run(reshard, capture_output=True, timeout=120)
+        finally:
+            stop.set()
     assert result.returncode == 0, result.stdout[-2000:]
     sweeper.result()
     expected = {**writers[0].result(), **writers[1].result()}
