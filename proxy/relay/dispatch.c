@@ -36,10 +36,17 @@ static struct request *begin(struct client *client, const struct parsed *parsed,
     return request;
 }
 
+static bool is_pipelined(const struct client *client, const struct verb *verb)
+{
+    if (!verb || client->transaction.open)
+        return false;
+    return (verb->flags & VERB_SELF_ORDERED) ||
+           ((verb->flags & VERB_PIPELINED) && client->pool->trusted && !topology_is_cluster());
+}
+
 static bool start_verb(struct client *client, const struct parsed *parsed, struct verb_match match)
 {
-    bool pipelined = match.verb && (match.verb->flags & VERB_PIPELINED) && client->pool->trusted &&
-                     !client->transaction.open && !topology_is_cluster();
+    bool pipelined = is_pipelined(client, match.verb);
     if (client->queue && !(pipelined && client->among_verbs))
         return false;
     client->among_verbs = true;

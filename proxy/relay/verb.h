@@ -16,6 +16,8 @@ enum verb_flag {
     VERB_PIPELINED = 1 << 1,
     /* Also served to a client that connects while Redis is down, if it would have needed no password. */
     VERB_WITHOUT_REDIS = 1 << 2,
+    /* Like VERB_PIPELINED for any client, in a Cluster too, because the handlers keep their own order. */
+    VERB_SELF_ORDERED = 1 << 3,
 };
 
 struct verb {

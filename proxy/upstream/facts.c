@@ -194,6 +194,10 @@ static void on_info(void *context, const redisReply *reply)
     struct slice info = value_bytes(reply);
     if (ends_in_error(reply) || !read_version(info))
         return;
+    if (slice_contains(info, SLICE("_mode:sentinel\r"))) {
+        end_look(SLICE("ERR the upstream is a sentinel: give it as sentinel://host:port/NAME"));
+        return;
+    }
     read_identity(info);
     read_eviction(info);
     facts.is_loading = slice_is(info_field(info, "loading"), "1");
