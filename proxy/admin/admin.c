@@ -5,7 +5,7 @@
 #include "admin/endpoint.h"
 #include "admin/figures.h"
 #include "admin/info.h"
-#include "relay/client_list.h"
+#include "relay/commands/client_list.h"
 #include "relay/verb.h"
 
 static void finish_with_text(struct request *request, struct buffer *text)

@@ -4,11 +4,11 @@
 #include "net/peer.h"
 #include "net/tls.h"
 #include "relay/admission.h"
+#include "relay/commands/transaction.h"
 #include "relay/dispatch.h"
 #include "relay/forward.h"
 #include "relay/lease.h"
 #include "relay/pacing.h"
-#include "relay/transaction.h"
 #include "upstream/facts.h"
 
 #include <stdlib.h>

@@ -4,10 +4,10 @@
 #include "base/stats.h"
 #include "relay/admission.h"
 #include "relay/cluster/route.h"
+#include "relay/commands/transaction.h"
 #include "relay/forward.h"
 #include "relay/handling.h"
 #include "relay/lease.h"
-#include "relay/transaction.h"
 #include "relay/verb_table.h"
 
 enum {

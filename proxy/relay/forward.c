@@ -1,101 +1,11 @@
 #include "relay/forward.h"
 
-#include "relay/access.h"
-#include "relay/cluster/route.h"
+#include "relay/commands/transaction.h"
 #include "relay/handling.h"
+#include "relay/hold.h"
 #include "relay/lease.h"
-#include "relay/pacing.h"
-#include "relay/restamp.h"
-#include "relay/transaction.h"
-
-#include <stdlib.h>
-
-enum {
-    LONGEST_WORD_TO_CHECK = 4096, /* a longer one is a value, and has no bearing on rights */
-};
-
-/* Replies */
-
-static void leave_link(struct request *request)
-{
-    request->state = REQUEST_WORKING;
-    request->answered = true;
-    if ((request->flags & HANDLING_FLUSHES) && !request->was_queued)
-        stamp_note_flush_over();
-}
-
-static void on_reply(struct exchange *exchange, struct slice reply)
-{
-    struct request *request = CONTAINER_OF(exchange, struct request, exchange);
-    struct client *client = request->client;
-    struct pool_link *link = request->link;
-    leave_link(request);
-    pacing_note_reply(client, request->reply_size + reply.size);
-    if (request->reply_size > 0 && !client->stream.open)
-        reply = SLICE("-ERR the connection is closing\r\n"); /* an edit must not take the end for the whole */
-    if (topology_is_cluster() && request->reply_size == 0 && route_follow_redirect(request, reply))
-        return;
-    if (request->writes && restamp_is_needed(request, reply))
-        restamp_then_answer(request, reply);
-    else
-        request_take_reply(request, reply);
-    pacing_check_output(client, link);
-}
-
-static void on_piece(struct exchange *exchange, struct slice bytes)
-{
-    struct request *request = CONTAINER_OF(exchange, struct request, exchange);
-    request->answered = true;
-    request->reply_size += bytes.size;
-    request_deliver(request, bytes);
-    pacing_check_output(request->client, request->link);
-}
-
-/* So large a reply is no error and no redirect, and shows that the write has run. */
-static bool on_outgrown(struct exchange *exchange, size_t size)
-{
-    struct request *request = CONTAINER_OF(exchange, struct request, exchange);
-    if (request->edit || (request->writes && restamp_is_needed(request, SLICE(""))))
-        return !pacing_may_hold(request->client, size);
-    request->writes = false;
-    return true;
-}
-
-static bool refuses_sign_in(const struct link_failure *failure)
-{
-    struct slice error = frame_text(failure->refusal);
-    return slice_starts_with(error, SLICE("WRONGPASS")) || slice_starts_with(error, SLICE("NOAUTH"));
-}
-
-static void on_failure(struct exchange *exchange, const struct link_failure *failure)
-{
-    struct request *request = CONTAINER_OF(exchange, struct request, exchange);
-    struct client *client = request->client;
-    if (request->answered || request->was_queued)
-        client_close(client, "its connection to Redis broke in the middle of a reply");
-    else if (refuses_sign_in(failure) ||
-             ((request->flags & HANDLING_STATEFUL) && !(request->pool && failure->refusal.size)))
-        client_hang_up(client);
-    /* A private link that closes takes its client's connection with it, without a word, as Redis would. */
-    request->silent |= request->on_lease && failure->maybe_ran;
-    leave_link(request);
-
-    struct buffer reply = {0};
-    for (uint32_t i = 0; i <= exchange->extra_replies; i++)
-        link_failure_reply(failure, &reply);
-    request_take_reply(request, buffer_slice(&reply));
-    buffer_free(&reply);
-}
-
-static const struct exchange_handlers handlers = {on_reply, on_failure, on_piece, on_outgrown};
-
-struct request *forward_request_of(struct exchange *exchange)
-{
-    return exchange && exchange->handlers == &handlers ? CONTAINER_OF(exchange, struct request, exchange)
-                                                       : NULL;
-}
-
-/* Sending */
+#include "relay/receive.h"
+#include "upstream/own_keys.h"
 
 struct pool_link *forward_link_for(struct request *request)
 {
@@ -112,21 +22,6 @@ struct pool_link *forward_link_for(struct request *request)
         return lease_for(request);
     return pool_shared_link(request->pool ? request->pool : client->pool, request->node,
                             request->flags & HANDLING_SLOW ? SHARING_SLOW : SHARING_PROMPT);
-}
-
-void forward_expect(struct request *request, struct pool_link *link)
-{
-    request->state = REQUEST_SENT;
-    request->link = link;
-    request->on_lease = link->holder != NULL;
-    request->exchange.handlers = &handlers;
-    /* A reply that may have to be edited, held back or followed as a redirect is awaited whole. */
-    request->exchange.takes_pieces = !request->edit && !request->writes && !request->exchange.extra_replies;
-    if (link->holder) {
-        link->link->patient = request->flags & HANDLING_BLOCKS;
-        link->link->expects_pushes |= (request->flags & HANDLING_SUBSCRIPTION) != 0;
-    }
-    link_expect(link->link, &request->exchange);
 }
 
 /* Replies can no longer be told apart, so a command whose reply the proxy must see is refused. */
@@ -157,7 +52,7 @@ static void send_now(struct request *request, struct args keys)
     }
     if (request->asking)
         link_send_ignored(link->link, SLICE("*1\r\n$6\r\nASKING\r\n"));
-    forward_expect(request, link);
+    receive_expect(request, link);
     link_write(link->link, request->frame);
 }
 
@@ -185,78 +80,9 @@ void forward_held(struct client *client)
     }
 }
 
-/* Stamping ahead */
-
 struct args forward_written_keys(const struct request *request)
 {
     return key_specs_find(&request->command->keys, request->args, KEYS_WRITTEN);
-}
-
-static void forget_source_stamp(struct stamp_ticket *ticket, const char *error)
-{
-    (void)error;
-    stamp_release(ticket);
-    free(ticket);
-}
-
-void forward_stamp_ahead(struct request *request, stamp_done done)
-{
-    int destination = key_specs_destination(&request->command->keys, request->args);
-    bool elsewhere = destination != SAME_DATABASE && destination != request->db;
-    /* MOVE also changes the database that it takes the key from, and takes a number there. */
-    if (elsewhere && slice_is(slice_of(request->command->name), "move"))
-        stamp_ahead(alloc_zeroed(sizeof(struct stamp_ticket)), request->db, request->slot,
-                    forward_written_keys(request), forget_source_stamp);
-    stamp_ahead(&request->stamp, elsewhere ? destination : request->db, request->slot,
-                forward_written_keys(request), done);
-}
-
-static void let_go(struct request *request)
-{
-    request->state = REQUEST_HELD;
-    client_wake(request->client);
-}
-
-/* A failed stamp does not stop the write, whose own error is the one that Redis would have given. */
-static void on_stamped(struct stamp_ticket *ticket, const char *error)
-{
-    (void)error;
-    let_go(CONTAINER_OF(ticket, struct request, stamp));
-}
-
-static void on_permission(void *context, enum access_verdict verdict, const char *refusal)
-{
-    (void)refusal;
-    if (verdict == ACCESS_DENIED)
-        let_go(context);
-    else
-        forward_stamp_ahead(context, on_stamped);
-}
-
-void forward_hold_back(struct request *request)
-{
-    request_keep(request);
-    request->state = REQUEST_STAMPING;
-    request->answered = false;
-    request->client->held++;
-}
-
-void forward_release(struct request *request)
-{
-    struct pool *pool = request->client->pool;
-    request->stamped_ahead = true;
-    if (!request->writes) {
-        let_go(request);
-    } else if (pool->trusted) {
-        forward_stamp_ahead(request, on_stamped);
-    } else {
-        /* A stamp lets a key be swept, so one must not come of a write that the user may not make. */
-        struct words command = {0};
-        for (size_t i = 0; i < request->args.count; i++)
-            words_add(&command,
-                      request->args.at[i].size > LONGEST_WORD_TO_CHECK ? SLICE("") : request->args.at[i]);
-        access_ask(pool_user(pool), &command, on_permission, request);
-    }
 }
 
 bool forward_may_ride(const struct client *client)
@@ -286,11 +112,11 @@ void forward_request(struct request *request)
     } else if (request->writes &&
                (!forward_may_ride(client) ||
                 key_specs_destination(&request->command->keys, request->args) != SAME_DATABASE)) {
-        forward_hold_back(request);
-        forward_release(request);
+        hold_begin(request);
+        hold_end_after_stamp(request);
     } else if (client->held > 0 || client->lost_state || !client->stream.open) {
-        forward_hold_back(request);
-        let_go(request);
+        hold_begin(request);
+        hold_end(request);
     } else {
         send_now(request, keys);
     }

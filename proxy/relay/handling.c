@@ -1,15 +1,15 @@
 #include "relay/handling.h"
 
 #include "relay/admission.h"
-#include "relay/client_filter.h"
-#include "relay/client_list.h"
+#include "relay/commands/client_filter.h"
+#include "relay/commands/client_list.h"
+#include "relay/commands/hide.h"
+#include "relay/commands/pushes.h"
+#include "relay/commands/session.h"
+#include "relay/commands/transaction.h"
+#include "relay/commands/wait.h"
 #include "relay/forward.h"
-#include "relay/hide.h"
 #include "relay/lease.h"
-#include "relay/pushes.h"
-#include "relay/session.h"
-#include "relay/transaction.h"
-#include "relay/wait.h"
 #include "upstream/facts.h"
 
 enum {
@@ -43,8 +43,7 @@ static void answer_only_errors(struct request *request, struct slice reply)
     request_answer(request, reply);
 }
 
-/* Only from a replica do ACK and GETACK mean anything. Redis answers neither, so a bare REPLCONF stands in.
- */
+/* ACK and GETACK mean something only from a replica. Neither is answered, so a bare REPLCONF stands in. */
 static void start_replconf(struct request *request)
 {
     const struct pool_link *lease = lease_find(request->client, request->node);

@@ -25,8 +25,7 @@ static void send_words(struct pool_link *lease, struct words words)
     buffer_free(&command);
 }
 
-/* Shows the client in CLIENT LIST as itself. The library cannot be unset, so only a link that it keeps has
- * it. */
+/* Shows the client in CLIENT LIST as itself. The library cannot be unset, so it goes only on a kept link. */
 static void label(struct client *client, struct pool_link *lease)
 {
     if (client->transaction.open || lease->link->tunnel)

@@ -1,8 +1,8 @@
 #include "relay/pacing.h"
 
 #include "base/stats.h"
-#include "relay/forward.h"
 #include "relay/lease.h"
+#include "relay/receive.h"
 #include "settings/settings.h"
 
 enum {
@@ -59,7 +59,7 @@ void pacing_check_input(struct client *client, size_t unconsumed)
 static bool serves_only(const struct link *link, const struct client *client)
 {
     for (struct exchange *exchange = link->first; exchange; exchange = exchange->next) {
-        const struct request *request = forward_request_of(exchange);
+        const struct request *request = receive_request_of(exchange);
         if (request && request->client != client)
             return false;
     }

@@ -1,6 +1,5 @@
 /* pool.h: the connections to Redis for clients whose credentials, database and protocol agree.
- * For each node a pool has links that its clients share, and spare links that it lends to one at a time.
- */
+ * For each node a pool has links that its clients share, and spare links that it lends to one at a time. */
 #pragma once
 
 #include "upstream/link.h"

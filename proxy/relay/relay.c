@@ -1,8 +1,8 @@
 #include "relay/relay.h"
 
+#include "relay/commands/pushes.h"
 #include "relay/door.h"
 #include "relay/lease.h"
-#include "relay/pushes.h"
 
 bool relay_start(void)
 {

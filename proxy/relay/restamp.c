@@ -1,8 +1,8 @@
 #include "relay/restamp.h"
 
 #include "base/log.h"
-#include "relay/forward.h"
 #include "relay/handling.h"
+#include "relay/hold.h"
 #include "relay/pool.h"
 
 enum {
@@ -92,5 +92,5 @@ void restamp_then_answer(struct request *request, struct slice reply)
     if (request->stamp.batch)
         stamp_again(&request->stamp, on_stamped);
     else
-        forward_stamp_ahead(request, on_stamped);
+        hold_stamp(request, on_stamped);
 }

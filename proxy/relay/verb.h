@@ -44,8 +44,7 @@ struct slice verb_user(const struct request *request);
 bool verb_in_transaction(const struct request *request);
 
 /* Asks Redis whether the client's user may run a command, without running it, and takes the words. `done`
- * gets NULL or an error message to reply with. It runs at once for a trusted client; answers keep their
- * order. */
+ * gets NULL or an error message to reply with. It runs at once for a trusted client, and always in order. */
 typedef void (*verb_permission)(void *context, const char *refusal);
 void verb_ask(const struct request *request, struct words *command, verb_permission done, void *context);
 
@@ -54,8 +53,7 @@ void verb_require(struct request *request, struct words *command, void (*allowed
 
 /* Runs a script in the request's database and hands `done` its reply, with the request as context. In a
  * transaction the script is queued there instead and `done` runs with EXEC's reply, or with an error if the
- * transaction never ran. Such a script must not return nil or booleans, which RESP3 would encode its own way.
- */
+ * transaction never ran. It must not return nil or booleans, which RESP3 would encode its own way. */
 void verb_run_script(struct request *request, struct own_call *call, own_done done);
 
 /* If the reply is an error, finishes the request with it and returns true. */

@@ -89,8 +89,7 @@ void stamp_batch_encode_eval(const struct stamp_batch *batch, bool careful, stru
 
 struct own_call stamp_batch_own_call(const struct stamp_batch *batch)
 {
-    /* The hash is the only key declared, so in a migration the stamp follows the hash, not the written key.
-     */
+    /* Only the hash is declared, so in a migration the stamp follows it and not the written key. */
     struct own_call call = {.script = &any_keys, .db = batch->db, .slot = batch->slot, .follow_ask = true};
     own_call_add_own_key(&call, OWN_STAMPS);
     add_arguments(batch, &call.words);

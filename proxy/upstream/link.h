@@ -14,8 +14,7 @@ struct link_failure {
 
 struct exchange;
 
-/* Exactly one of `replied` and `failed` runs, never before link_send returns. Either may free the exchange.
- */
+/* One of `replied` and `failed` runs, never before link_send returns. Either may free the exchange. */
 struct exchange_handlers {
     void (*replied)(struct exchange *exchange, struct slice reply);
     void (*failed)(struct exchange *exchange, const struct link_failure *failure);
@@ -87,8 +86,7 @@ struct link {
     struct link *prev, *next; /* in the node's list */
 };
 
-/* Takes `greeting`: encoded commands, sent one at a time before all others. An error reply closes the link.
- */
+/* Takes `greeting`: commands to send one at a time before all others. An error reply closes the link. */
 struct link *link_open(struct node *node, struct buffer *greeting, const struct link_handlers *handlers,
                        void *owner);
 void link_close(struct link *link, const char *reason);

@@ -12,8 +12,7 @@ void topology_start(void);
 bool topology_is_cluster(void);
 /* NO_SLOT outside a Cluster. */
 int topology_slot(struct slice key);
-/* Never NULL. NO_SLOT, or a slot that nobody serves, gives the home node: a reachable master if there is one.
- */
+/* Never NULL. NO_SLOT, or a slot that nobody serves, gives the home node: if possible a reachable one. */
 struct node *topology_node(int slot);
 size_t topology_master_count(void);
 /* In an order that stays the same while the set of masters does. */

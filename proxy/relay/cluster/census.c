@@ -23,8 +23,7 @@ struct round {
     int next_slot;
 };
 
-/* One count runs at a time. Those who ask meanwhile may have written since it began, so they await the next.
- */
+/* One count runs at a time. Whoever asks meanwhile may have written since it began, and awaits the next. */
 static struct waiter *served, *waiting;
 static size_t rounds_open;
 static int64_t counted, last_count, fresh_until_us;

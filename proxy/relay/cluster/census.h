@@ -6,6 +6,5 @@
 
 typedef void (*census_done)(void *context, int64_t own_keys);
 
-/* With `may_be_stale`, a costly count from the last few seconds is good enough. `done` may then run at once.
- */
+/* With `may_be_stale`, a costly count from the last few seconds will do, and `done` may run at once. */
 void census_count_own_keys(bool may_be_stale, census_done done, void *context);

@@ -1,9 +1,9 @@
 #include "relay/cluster/replay.h"
 
 #include "relay/cluster/route.h"
+#include "relay/commands/transaction.h"
 #include "relay/forward.h"
 #include "relay/handling.h"
-#include "relay/transaction.h"
 #include "upstream/topology.h"
 
 #include <utlist.h>

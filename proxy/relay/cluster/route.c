@@ -4,6 +4,7 @@
 #include "relay/cluster/spread.h"
 #include "relay/forward.h"
 #include "relay/handling.h"
+#include "relay/hold.h"
 #include "relay/lease.h"
 #include "upstream/topology.h"
 
@@ -40,8 +41,7 @@ bool route_may_start(struct client *client, const struct command *command, struc
     if (keys.count == 0) /* such as PUBLISH or KEYS, which may count on the writes before it */
         return !client->writes_queued;
 
-    /* In a migration a command with several keys may be told to try again while one with a single key runs.
-     */
+    /* In a migration a command with several keys may have to wait while one with a single key runs. */
     uint64_t slots = 0;
     for (size_t i = 0; i < keys.count && (client->contended_slots || keys.count > 1); i++)
         slots |= bit_of(topology_slot(keys.at[i]));
@@ -120,7 +120,7 @@ static void ask_owner_again(void *context)
 {
     struct request *request = context;
     request->node = topology_node(request->slot);
-    forward_release(request);
+    hold_end_after_stamp(request);
 }
 
 bool route_follow_redirect(struct request *request, struct slice reply)
@@ -135,12 +135,12 @@ bool route_follow_redirect(struct request *request, struct slice reply)
     request->client->draining = true;
     bool must_wait = kind == REDIRECT_LATER || (kind == REDIRECT_MOVED && route_is_wandering(request));
     request->asking = kind == REDIRECT_ASK;
-    forward_hold_back(request);
+    hold_begin(request);
     if (must_wait) {
         route_try_later(ask_owner_again, request);
     } else {
         request->node = to;
-        forward_release(request);
+        hold_end_after_stamp(request);
     }
     return true;
 }

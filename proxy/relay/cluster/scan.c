@@ -1,7 +1,7 @@
 #include "relay/cluster/scan.h"
 
+#include "relay/commands/hide.h"
 #include "relay/forward.h"
-#include "relay/hide.h"
 #include "upstream/topology.h"
 
 #include <event2/util.h>

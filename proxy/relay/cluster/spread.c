@@ -34,8 +34,7 @@ static void merge_tracking(struct request *whole, struct args replies)
     request_take_reply(whole, replies.at[0]);
 }
 
-/* Each node tracks its own keys, knows only its own ids, and would apply CLIENT CACHING to another command.
- */
+/* Each node knows only its own ids, and would apply CLIENT CACHING NO to some other command. */
 static void start_tracking(struct request *request)
 {
     for (size_t i = 3; i < request->args.count; i++) {

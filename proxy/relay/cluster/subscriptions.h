@@ -13,7 +13,6 @@ void subscriptions_leave_all_shards(struct request *request);
 
 /* Whether the link's channels and patterns, if it has any, only mirror those on the home node. */
 bool subscriptions_are_mirrored_on(const struct pool_link *lease);
-/* Appends a confirmation about a shard channel, with its `count` replaced by that of all the client's nodes.
- */
+/* Appends a confirmation about a shard channel, with the count of all nodes in place of `count`. */
 void subscriptions_recount(const struct client *client, struct slice frame, struct slice count,
                            struct buffer *out);

@@ -1,9 +1,11 @@
-#include "relay/transaction.h"
+#include "relay/commands/transaction.h"
 
 #include "relay/cluster/replay.h"
 #include "relay/forward.h"
 #include "relay/handling.h"
+#include "relay/hold.h"
 #include "relay/lease.h"
+#include "relay/receive.h"
 
 #include <limits.h>
 #include <utlist.h>
@@ -133,7 +135,7 @@ static void stamp_queued_writes(struct request *exec)
         if (request->writes) {
             transaction->stamps_awaited++;
             request->stamped_ahead = true;
-            forward_stamp_ahead(request, on_stamped);
+            hold_stamp(request, on_stamped);
         }
     }
 }
@@ -162,7 +164,7 @@ static void expect_elements(struct request *exec, size_t count)
         request_requeue(request);
         request->silent = exec->silent;
         request->node = exec->node;
-        forward_expect(request, exec->link);
+        receive_expect(request, exec->link);
         count--;
     }
     if (count != 0)

@@ -8,6 +8,5 @@
 bool client_filter_lists(struct args args, const struct client *client);
 
 void client_filter_edit_kill(struct request *request, struct slice reply);
-/* For CLIENT UNBLOCK and CLIENT TRACKING ... REDIRECT: puts Redis's id for a client in place of the proxy's.
- */
+/* For CLIENT UNBLOCK and TRACKING ... REDIRECT: puts Redis's id for a client in place of the proxy's. */
 void client_filter_translate_id(struct request *request);

@@ -1,6 +1,5 @@
 /* session.h: the commands that clients send on connecting, served without costing them their shared link.
- * On a private link each is simply forwarded. Either way the proxy notes a change only once Redis accepts it.
- */
+ * On a private link each is simply forwarded. Either way a change is noted only once Redis accepts it. */
 #pragma once
 
 #include "relay/request.h"

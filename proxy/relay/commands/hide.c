@@ -1,4 +1,4 @@
-#include "relay/hide.h"
+#include "relay/commands/hide.h"
 
 #include "relay/cluster/census.h"
 #include "relay/forward.h"
@@ -61,7 +61,7 @@ void hide_edit_scan(struct request *request, struct slice reply)
 static struct own_call visible_keys_call(int db, const char *question)
 {
     static struct script visible_keys = {.source =
-#include "relay/visible_keys.lua.h"
+#include "relay/commands/visible_keys.lua.h"
     };
     struct own_call call = {.script = &visible_keys, .db = db, .slot = NO_SLOT, .aside = true};
     for (int kind = 0; kind < OWN_KEY_COUNT && !topology_is_cluster(); kind++)

@@ -1,9 +1,9 @@
-#include "relay/session.h"
+#include "relay/commands/session.h"
 
+#include "relay/commands/transaction.h"
 #include "relay/door.h"
 #include "relay/forward.h"
 #include "relay/lease.h"
-#include "relay/transaction.h"
 #include "upstream/topology.h"
 
 #include <limits.h>
@@ -30,8 +30,7 @@ static void change_pool(struct request *request, struct credentials credentials,
     client->pool = pool;
 }
 
-/* Sends the command on a link that is already in the state it asks for, so that Redis gives the true reply.
- */
+/* Sends the command on a link that is already in the state it asks for, for Redis's true reply. */
 static void forward_in_pool(struct request *request, int db, int protocol)
 {
     request->pool = pool_get(request->client->pool->credentials, db, protocol);

@@ -1,11 +1,12 @@
 /* transaction_whole.c: sending a transaction that arrived in one piece as if it were one command. */
-#include "relay/transaction.h"
+#include "relay/commands/transaction.h"
 
 #include "base/stats.h"
 #include "relay/dispatch.h"
 #include "relay/forward.h"
 #include "relay/handling.h"
 #include "relay/lease.h"
+#include "relay/receive.h"
 #include "relay/verb_table.h"
 
 #include <assert.h>
@@ -89,7 +90,7 @@ static void send_surveyed(struct client *client, struct slice bytes, const struc
     const size_t *counts = (const size_t *)(const void *)survey->key_counts.block;
     for (size_t i = 0; i < buffer_size(&survey->key_counts) / sizeof *counts; keys += counts[i++])
         stamp_ride(&request->stamp, link->link, request->db, NO_SLOT, (struct args){keys, counts[i]});
-    forward_expect(request, link);
+    receive_expect(request, link);
     link_write(link->link, bytes);
 }
 

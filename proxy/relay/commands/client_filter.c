@@ -1,4 +1,4 @@
-#include "relay/client_filter.h"
+#include "relay/commands/client_filter.h"
 
 #include "relay/forward.h"
 #include "relay/lease.h"

@@ -1,7 +1,7 @@
-#include "relay/client_list.h"
+#include "relay/commands/client_list.h"
 
 #include "net/peer.h"
-#include "relay/client_filter.h"
+#include "relay/commands/client_filter.h"
 #include "relay/lease.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "relay/wait.h"
+#include "relay/commands/wait.h"
 
 #include "relay/forward.h"
 #include "relay/handling.h"

@@ -1,12 +1,13 @@
-#include "relay/pushes.h"
+#include "relay/commands/pushes.h"
 
 #include "relay/cluster/subscriptions.h"
+#include "relay/commands/hide.h"
+#include "relay/commands/monitor.h"
 #include "relay/forward.h"
 #include "relay/handling.h"
-#include "relay/hide.h"
 #include "relay/lease.h"
-#include "relay/monitor.h"
 #include "relay/pacing.h"
+#include "relay/receive.h"
 #include "upstream/own_keys.h"
 #include "upstream/topology.h"
 
@@ -88,7 +89,7 @@ static int64_t note_confirmation(struct subscriptions *to, const struct push *pu
 
 static struct request *awaiting_confirmation(const struct pool_link *lease, struct slice kind)
 {
-    struct request *request = forward_request_of(lease->link->first);
+    struct request *request = receive_request_of(lease->link->first);
     bool awaits =
         request && (request->flags & HANDLING_SUBSCRIPTION) && slice_is(kind, request->command->name);
     return awaits ? request : NULL;

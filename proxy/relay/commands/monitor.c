@@ -1,4 +1,4 @@
-#include "relay/monitor.h"
+#include "relay/commands/monitor.h"
 
 #include "base/quoted.h"
 #include "net/peer.h"
