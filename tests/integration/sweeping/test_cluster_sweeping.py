@@ -106,6 +106,18 @@ def test_unused_for_spares_keys_that_are_read_on_any_master(cluster, client):
     assert client("LCN", "SWEEP", "UNUSED-FOR", "1h") == 20 and all_keys(cluster) == set(keys[:10])
 
 
+def test_the_stamps_of_deleted_keys_go_on_every_master(start_proxy, cluster, client):
+    write(client, names("k", 30))
+    client("DEL", *names("k", 29))
+    hashes = [(master, name) for master in cluster.masters for name in master.call("KEYS", STAMPS + "*")]
+    for master, name in hashes:
+        for key in set(master.call("HKEYS", name)) - {b"__lcnproxy:counter"}:
+            master.call("HSET", name, key, bytes(13))  # written in 1970
+    assert settled(start_proxy(cluster))("DBSIZE") == 1
+    fields = {field for master, name in hashes for field in master.call("HKEYS", name)}
+    assert {field for field in fields if not field.startswith(b"__lcnproxy:")} == {b"k29"}
+
+
 def test_an_empty_cluster_stays_empty(start_proxy, cluster):
     proxy = start_proxy(cluster, sweep_interval="10ms")
     changes = [master.info()["rdb_changes_since_last_save"] for master in cluster.masters]
