@@ -24,7 +24,8 @@ def start_proxies(directory, redis, servers):
 def wait_for_recovery(proxies):
     """Until each proxy can write to every master."""
     for proxy in proxies:
-        wait_until(lambda: all(proxy.call("SET", key, 1) for key in "abc"), ignoring=(ReplyError, ConnectionError))
+        for key in "abc":
+            wait_until(lambda: proxy.call("SET", key, 1), ignoring=(ReplyError, ConnectionError))
 
 
 def inflict(faults, rounds, counts):

@@ -3,6 +3,7 @@
 import pytest
 
 from support import free_port
+from support.sentinel import Sentinel
 
 
 @pytest.fixture
@@ -41,5 +42,16 @@ def test_the_proxy_shows_its_own_certificate(start_proxy, tls_redis, authority):
     url = f"rediss://localhost:{tls_redis('DNS:localhost', auth_clients='yes')}"
     trust, identity = {"upstream_tls_ca_cert_file": authority.cert}, authority.issue("proxy")
     assert "lcnproxy" in start_proxy(url, **trust).connect().error("GET", "k")
-    proxy = start_proxy(url, upstream_tls_cert_file=identity.cert, upstream_tls_key_file=identity.key, **trust)
-    assert proxy.call("SET", "k", 1) == b"OK"
+    shown = {"upstream_tls_cert_file": identity.cert, "upstream_tls_key_file": identity.key}
+    assert start_proxy(url, **shown, **trust).call("SET", "k", 1) == b"OK"
+
+
+def test_the_sentinels_and_their_master_over_tls(launch, start_proxy, tls_redis, authority):
+    port, identity = free_port(), authority.issue("sentinel")
+    launch(Sentinel, [
+        f"tls-port {port}", f"tls-cert-file {identity.cert}", f"tls-key-file {identity.key}",
+        f"tls-ca-cert-file {authority.cert}", "tls-auth-clients no", "tls-replication yes",
+        f"sentinel monitor main 127.0.0.1 {tls_redis('IP:127.0.0.1')} 1"])
+    proxy = start_proxy(f"sentinel://127.0.0.1:{port}/main", upstream_tls="yes",
+                        upstream_tls_ca_cert_file=authority.cert)
+    assert proxy.connect().pipeline([("SET", "k", 1), ("LCN", "GET", "k")]) == [b"OK", 1]

@@ -77,6 +77,14 @@ def test_a_loading_redis_speaks_for_itself_and_is_then_used(redis, proxy, client
     assert client("EXISTS", "key:1", "k") == 1
 
 
+def test_a_connect_that_gets_no_answer_has_a_deadline(start_proxy):
+    """The kernel ignores new connections while a listener's queue is full."""
+    with socket.create_server((LOOPBACK, 0), backlog=0) as deaf, socket.create_connection(deaf.getsockname()):
+        proxy = start_proxy("%s:%d" % deaf.getsockname(), connect_timeout="200ms")
+        proxy.wait_for_log("timed out")
+        assert isinstance(outcome(proxy.connect(), "GET", "k"), Error)
+
+
 def test_connecting_backs_off_and_the_log_does_not_flood(start_redis, start_proxy):
     redis = start_redis(start=False)
     proxy = start_proxy(redis)

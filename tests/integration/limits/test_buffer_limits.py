@@ -45,7 +45,8 @@ def transaction(*commands):
 
 @pytest.mark.parametrize("request_bytes", [
     transaction(("SET", "k", 1), *[("GET", "large")] * 100),
-    encode("EVAL", "local t = {} for i = 1, 100 do t[i] = redis.call('GET', KEYS[1]) end return t", 1, "large"),
+    encode("EVAL", "local t = {} for i = 1, 100 do t[i] = redis.call('GET', KEYS[1]) end return t",
+           1, "large"),
 ], ids=["transaction", "script"])
 def test_one_huge_reply_to_a_write_waits_for_its_reader(redis, start_lean_proxy, request_bytes):
     proxy = start_lean_proxy()
