@@ -74,7 +74,7 @@ static void list_clients(const struct report *report)
     commands_each_called(merge_latency, &latency);
     GAUGE("connected_clients", stats.connected_clients, "Clients connected now.");
     COUNTER("connections_received", stats.connections_received, "Clients that connected.");
-    COUNTER("connections_rejected", stats.connections_rejected, "Refused by max-clients or protected mode.");
+    COUNTER("connections_rejected", stats.connections_rejected, "Refused as too many, or by protected mode.");
     COUNTER("clients_dropped", stats.clients_dropped, "Clients closed for exceeding a buffer limit.");
     COUNTER("protocol_errors", stats.protocol_errors, "Clients closed for a malformed frame.");
     COUNTER("commands_total", stats.commands_total, "Commands received from clients.");
