@@ -8,7 +8,7 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSCONFDIR ?= $(if $(filter /usr /usr/,$(PREFIX)),/etc,$(PREFIX)/etc)
 
 # These keep their folders, so that the links between them hold.
-MANUAL = $(wildcard *.md docs/*.md) conf/lcnproxy.conf conf/alerts.yml
+MANUAL = $(wildcard *.md docs/*.md) conf/lcnproxy.conf conf/alerts.yml scripts/read_archive.py
 INSTALLED_SETTINGS = $(DESTDIR)$(SYSCONFDIR)/lcnproxy/lcnproxy.conf
 INSTALLED_MAN_PAGE = $(DESTDIR)$(MANDIR)/man1/lcnproxy.1
 INSTALLED_UNIT = $(DESTDIR)$(UNITDIR)/lcnproxy.service

@@ -66,3 +66,8 @@ def test_an_unknown_name_is_reported(start_sentinels, start_proxy):
     proxy = start_proxy(start_sentinels(replicas=0).address.replace("/main", "/typo"))
     proxy.wait_for_log("knows no master named typo")
     assert "sentinel" in proxy.connect().error("GET", "k")
+
+
+def test_a_sentinel_given_as_a_plain_upstream_is_named_as_the_mistake(start_sentinels, start_proxy):
+    proxy = start_proxy(start_sentinels(replicas=0).sentinels[0].address)
+    assert "sentinel://" in proxy.connect().error("GET", "k")
