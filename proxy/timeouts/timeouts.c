@@ -82,20 +82,20 @@ static void timeout_ack(struct request *request)
 }
 
 static const struct verb verbs[] = {
-    {"SET", -5, VERB_IN_MULTI | VERB_PIPELINED, timeout_set,
+    {"SET", -5, VERB_IN_MULTI | VERB_SELF_ORDERED, timeout_set,
      "<id> (EX <s>|PX <ms>|EXAT <s>|PXAT <ms>) [PAYLOAD <bytes>] [QUEUE <key>|STREAM <key>] [NX|XX] [RAW] "
      "[RETRY <duration> [BACKOFF <factor>] [ATTEMPTS <n>]] [EVERY <duration>]",
      "Deliver a task to a queue at a deadline, in place of any task with this id."},
     /* Not pipelined: replies may be large, and the proxy's own line cannot wait for a slow reader. */
     {"GET", 3, 0, timeout_get, "<id>", "Return a task's deadline, queue, payload, state and attempt."},
-    {"CANCEL", -3, VERB_IN_MULTI | VERB_PIPELINED, timeout_cancel, "<id> [<id> ...]",
+    {"CANCEL", -3, VERB_IN_MULTI | VERB_SELF_ORDERED, timeout_cancel, "<id> [<id> ...]",
      "Remove tasks in any state, and return how many there were."},
     {"COUNT", 2, 0, count_tasks, "", "Return the number of pending tasks."},
     {"LIST", -2, 0, list_tasks, "[DEAD|DELIVERED] [LIMIT <offset> <count>]",
      "Return the pending, dead or unacknowledged tasks, soonest first."},
-    {"ACK", 4, VERB_IN_MULTI | VERB_PIPELINED, timeout_ack, "<id> <token>",
+    {"ACK", 4, VERB_IN_MULTI | VERB_SELF_ORDERED, timeout_ack, "<id> <token>",
      "End the retries of a delivered task. Return 0 if the token is not of its current firing."},
-    {"REQUEUE", -3, VERB_PIPELINED, timeout_requeue, "<id> [<id> ...]",
+    {"REQUEUE", -3, VERB_SELF_ORDERED, timeout_requeue, "<id> [<id> ...]",
      "Make dead tasks due again, and return how many there were."},
 };
 

@@ -113,6 +113,6 @@ static bool holds_a_task(struct args args)
 void capture_start(void)
 {
     static const struct verb verb = {
-        .name = "LPUSH", .arity = -3, .flags = VERB_IN_MULTI | VERB_PIPELINED, .run = capture};
+        .name = "LPUSH", .arity = -3, .flags = VERB_IN_MULTI | VERB_SELF_ORDERED, .run = capture};
     verb_intercept("lpush", holds_a_task, &verb);
 }

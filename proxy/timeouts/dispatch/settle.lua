@@ -3,6 +3,8 @@
 --#include "timeouts/store/tasks.lua"
 -- luacheck: push ignore 211
 local LONGEST_DELAY = 100 * 365 * 86400 * 1000
+-- Each partition watches a queue for itself, so in a Cluster each has only its share of the looks.
+local PARTITIONS = CLUSTER and 64 or 1
 
 local dispatched, redelivered, died, lateness_us = 0, 0, 0, {}
 local shortest_retry = {} -- of the copies just pushed, by target
@@ -12,7 +14,7 @@ local watched_queues = call('ZCARD', WATCHED)
 -- A retry is late by at most the time between two looks at its queue: a tenth of its delay, within limits.
 -- With many queues to watch, that time stretches to keep the looks to a thousand a second.
 local function next_look(retry)
-    return after(math.max(math.min(retry / 10, 1000), 20, watched_queues))
+    return after(math.max(math.min(retry / 10, 1000), 20, watched_queues * PARTITIONS))
 end
 
 local function bury(task, reason)
@@ -74,7 +76,12 @@ local function settle_sighting(errand, sighting)
         moved.place = sighting.place
         await_departure(moved)
     end
-    if not waiting or sighting.unsure then call('ZADD', WATCHED, now, errand.target) end
+    local rested = now + sighting.rest * PARTITIONS
+    if not waiting or sighting.unsure then
+        call('ZADD', WATCHED, rested, errand.target)
+    elseif rested > now then
+        call('ZADD', WATCHED, 'GT', rested, errand.target)
+    end
 end
 
 -- Writes what was gathered, and returns the reply that take_report in dispatcher.c reads.

@@ -1,7 +1,11 @@
 -- The second step of a dispatch, where the queue is: telling which copies have left it. Workers take the
 -- oldest first, so the answer is how many have left. One look reads only a bounded part of the queue.
 --#include "timeouts/store/context.lua"
-local SEARCH_BYTES, BYTES_AN_ELEMENT, WIDEST_WINDOW = 256 * 1024, 256, 64
+local SEARCH_BYTES, BYTES_AN_ELEMENT, WIDEST_WINDOW = 128 * 1024, 256, 64
+-- A millisecond's rest for so many bytes read keeps searching to about a fifth of Redis's time.
+local BYTES_A_REST, LONGEST_REST = 64 * 1024, 4
+
+local bytes_read -- by the present look
 
 -- Nil for anything but a delivery with RETRY.
 local function serial_of(element)
@@ -10,9 +14,9 @@ end
 
 -- A depth counts from the end that workers pop, where it is 1. This reads from one depth to another, in
 -- either direction, and stops at the copy with the wanted serial, or at any copy if none is wanted.
--- Returns its serial and depth; or nil and the next depth to read, if the budget ran out; or nothing.
+-- Returns its serial and depth; or nil and the next depth, if bytes_read reached the limit; or nothing.
 -- The window starts small, because elements may be large.
-local function search(list, from, to, budget, wanted)
+local function search(list, from, to, limit, wanted)
     local step, window = from <= to and 1 or -1, 1
     while true do
         local last = from + step * math.min(window - 1, math.abs(to - from))
@@ -22,11 +26,11 @@ local function search(list, from, to, budget, wanted)
             local element = elements[deepest - depth + 1]
             local serial = serial_of(element)
             if serial and serial == (wanted or serial) then return serial, depth end
-            budget.bytes = budget.bytes - BYTES_AN_ELEMENT - #element
+            bytes_read = bytes_read + BYTES_AN_ELEMENT + #element
         end
         if last == to then return end
         from, window = last + step, math.min(window * 2, WIDEST_WINDOW)
-        if budget.bytes <= 0 then return nil, from end
+        if bytes_read >= limit then return nil, from end
     end
 end
 
@@ -42,22 +46,22 @@ end
 -- For a list whose next elements, up to `nearest`, are no copies. A copy's place is a depth that it cannot
 -- exceed, since only pops move it. The search for it resumes from there, and so reads no element twice.
 local function follow_copies(list, length, nearest, copies)
-    local budget = {bytes = SEARCH_BYTES}
+    local limit = bytes_read + SEARCH_BYTES
     for i, copy in ipairs(copies) do
         local place = math.min(copy.place, length)
         if place >= nearest then
-            local found, depth = search(list, place, nearest, budget, copy.pushed)
+            local found, depth = search(list, place, nearest, limit, copy.pushed)
             if depth then return {left = i - 1, place = depth, unsure = not found} end
         end
     end
 end
 
 local function watch_list(list, copies)
-    local length, oldest, budget = call('LLEN', list), copies[1], {bytes = SEARCH_BYTES}
+    local length, oldest = call('LLEN', list), copies[1]
     if length == 0 then return nil end
-    local unmoved = oldest.place <= length and search(list, oldest.place, oldest.place, budget, oldest.pushed)
+    local unmoved = oldest.place <= length and search(list, oldest.place, oldest.place, 0, oldest.pushed)
     if unmoved then return {left = 0} end
-    local serial, depth = search(list, 1, length, budget)
+    local serial, depth = search(list, 1, length, SEARCH_BYTES)
     if serial then return compare_with_first(copies, serial, depth) end
     return depth and follow_copies(list, length, depth, copies)
 end
@@ -86,10 +90,17 @@ local function watch_stream(stream, copies)
     end
 end
 
--- Returns {left, place of the next if it changed, unsure}. A queue that cannot be read holds nothing of ours.
+-- Returns a sighting:
+--   left    how many of the errand's copies have left; all, if the queue cannot be read
+--   place   where the next one is, if that is news
+--   unsure  whether the search for that one was cut short
+--   rest    the milliseconds to let pass before another look
 local function watch(errand)
     if #errand.copies == 0 then return nil end
+    bytes_read = 0
     local look = is_stream(errand.target) and watch_stream or watch_list
     local readable, sighting = pcall(look, queue_of(errand.target), errand.copies)
-    return readable and sighting or {left = #errand.copies}
+    sighting = readable and sighting or {left = #errand.copies}
+    sighting.rest = math.min(math.floor(bytes_read / BYTES_A_REST), LONGEST_REST)
+    return sighting
 end

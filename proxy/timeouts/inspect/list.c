@@ -181,10 +181,10 @@ static bool read_limit(struct listing *listing, struct slice offset, struct slic
 static char *read_options(struct listing *listing, struct args args)
 {
     for (size_t i = 2; i < args.count; i++) {
-        if (slice_is(args.at[i], "DEAD")) {
-            listing->state = "dead";
-        } else if (slice_is(args.at[i], "DELIVERED")) {
-            listing->state = "delivered";
+        if (slice_is(args.at[i], "DEAD") || slice_is(args.at[i], "DELIVERED")) {
+            if (strcmp(listing->state, "pending") != 0)
+                return alloc_printf("ERR syntax error: only one of DEAD and DELIVERED may be given");
+            listing->state = slice_is(args.at[i], "DEAD") ? "dead" : "delivered";
         } else if (!slice_is(args.at[i], "LIMIT")) {
             return alloc_printf("ERR syntax error: unknown option '%.*s'", SLICE_SHOWN(args.at[i]));
         } else if ((i += 2) >= args.count) {

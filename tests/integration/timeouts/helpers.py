@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 
 from support import as_dict, wait_until
@@ -35,6 +36,10 @@ def now_ms(client):
     """Redis's clock."""
     seconds, microseconds = client("TIME")
     return int(seconds) * 1000 + int(microseconds) / 1000
+
+
+def calls_of(server, command):
+    return int(re.match(r"calls=(\d+)", server.info()["cmdstat_" + command])[1])
 
 
 def set_command(task_id, options="EX 1000", *more):

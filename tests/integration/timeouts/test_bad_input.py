@@ -47,6 +47,7 @@ def test_bad_list_options(client):
     for options in (["LIMIT"], ["LIMIT", 0], ["LIMIT", "x", 1], ["LIMIT", -1, 1]):
         assert "LIMIT" in client.error("TIMEOUT", "LIST", *options)
     assert "ALIVE" in client.error("TIMEOUT", "LIST", "ALIVE")
+    assert "DEAD and DELIVERED" in client.error("TIMEOUT", "LIST", "DEAD", "DELIVERED")
 
 
 def test_other_bytes_than_utf8_need_raw(client):

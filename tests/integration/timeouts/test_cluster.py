@@ -5,8 +5,8 @@ import contextlib
 import pytest
 
 from integration.timeouts.helpers import (
-    OWN, ack, clock_ahead, let_pass, now_ms, pop, queued, schedule, schedule_all, task, wait_for_length,
-    wait_for_state)
+    OWN, ack, calls_of, clock_ahead, let_pass, now_ms, pop, queued, schedule, schedule_all, task,
+    wait_for_length, wait_for_state)
 from support import encode, wait_until
 
 
@@ -148,3 +148,12 @@ def test_a_pipeline_keeps_its_order_while_its_slot_moves(start_cluster, start_pr
         move(pending)
         client.send_bytes(b"".join(encode(*step) for step in steps))
     assert [client.read() for _ in steps] == [1, 1, b"OK"] * 50
+
+
+def test_the_partitions_share_a_thousand_looks_a_second(client, cluster):
+    queue_node = cluster.owner_of("q")
+    schedule_all(client, range(600), "PX 0 QUEUE q RETRY 10ms")
+    wait_for_length(client, "q", 600)
+    start, before = now_ms(client), calls_of(queue_node, "llen")
+    let_pass(client, 400)
+    assert calls_of(queue_node, "llen") - before <= now_ms(client) - start + 128

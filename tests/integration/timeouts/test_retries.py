@@ -1,13 +1,12 @@
 """RETRY, BACKOFF, ATTEMPTS, ACK and REQUEUE."""
 
 import json
-import re
 
 import pytest
 
 from integration.timeouts.helpers import (
-    OWN, ack, let_pass, listed, now_ms, pop, queued, schedule, schedule_all, task, wait_for_length,
-    wait_for_state)
+    OWN, ack, calls_of, let_pass, listed, now_ms, pop, queued, schedule, schedule_all, task,
+    wait_for_length, wait_for_state)
 from support import as_dict, wait_until
 
 
@@ -113,18 +112,15 @@ def test_a_copy_is_followed_among_other_elements(anywhere, ahead, behind):
 
 
 def test_a_copy_among_large_elements_is_not_looked_for_without_pause(redis, client):
-    def dispatches():
-        return int(re.match(r"calls=(\d+)", redis.info()["cmdstat_evalsha"])[1])
-
     large = ["x" * 100000] * 20
     client("LPUSH", "q", *large)
     schedule(client, "a", "PX 0 QUEUE q RETRY 10ms")
     wait_for_state(client, "a", "delivered")
     client("LPUSH", "q", *large)
     client("RPOP", "q")
-    start, before = now_ms(client), dispatches()
+    start, before = now_ms(client), calls_of(redis, "evalsha")
     let_pass(client, 200)
-    assert dispatches() - before <= (now_ms(client) - start) / 20 + 10
+    assert calls_of(redis, "evalsha") - before <= (now_ms(client) - start) / 20 + 10
     assert task(client, "a")["attempt"] == 1
 
 
