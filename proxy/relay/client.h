@@ -61,9 +61,9 @@ struct client {
     struct buffer refusal; /* why its standing could not be checked just now */
     struct pool *pool;
     enum reply_mode reply_mode;
+    bool has_written;
     struct transaction transaction;
     char *name, *library_name, *library_version;
-    bool has_written;
 
     struct pool_link *leases; /* its private links, at most one for each node */
     const char *lease_reason;
@@ -71,15 +71,16 @@ struct client {
     bool delicate; /* a command injected on them could change what its own commands do */
 
     /* In a Cluster */
-    struct node *home;        /* serves its commands without keys; fixed while it has a private link there */
-    bool tracks_everywhere;   /* it has CLIENT TRACKING on, on the links that it holds now */
-    bool writes_queued;       /* the queue may hold a write */
-    uint64_t topology_epoch;  /* as of the requests in the queue */
-    uint64_t contended_slots; /* a bit for each slot, modulo 64, of a queued command with several keys */
+    struct node *home;       /* serves its commands without keys; fixed while it has a private link there */
+    uint64_t topology_epoch; /* as of the requests in the queue */
+    /* A bit for each slot, modulo 64, that a queued command with several keys uses, and that one writes. */
+    uint64_t contended_slots, contended_writes;
+    bool writes_queued;     /* the queue may hold a write */
+    bool tracks_everywhere; /* it has CLIENT TRACKING on, on the links that it holds now */
 
+    bool local;
     uint64_t id;
     char *peer;
-    bool local;
     int64_t connected_us, active_us;
     const struct command *last_command;
     struct chore resume, release;

@@ -4,6 +4,7 @@
 #include "relay/handling.h"
 #include "settings/settings.h"
 #include "upstream/facts.h"
+#include "upstream/topology.h"
 
 #include <utlist.h>
 
@@ -141,7 +142,8 @@ void leases_pass_on_end(struct client *client)
 void lease_lost(struct pool_link *lease, const struct link_failure *failure)
 {
     /* To the client this link is its connection to Redis, so it learns of the loss as it would from Redis. */
-    bool was_in_use = failure->maybe_ran && (lease->link->first || !lease->link->ending);
+    bool is_its_only_way = !lease->link->ending && !topology_is_cluster();
+    bool was_in_use = failure->maybe_ran && (lease->link->first || is_its_only_way);
     if (was_in_use || lease_is_listening(lease) || have_state(lease->holder)) {
         lease->holder->lost_state = true;
         client_hang_up(lease->holder);

@@ -10,7 +10,9 @@ local MOST_TO_UNPACK = 4000
 
 local function stamp_run(start, only_existing)
     local stamps, sizes, at = ARGV[start], ARGV[start + 1], start + 2
-    local fields, count, writes = {}, 0, 0
+    -- A Cluster has a run for nearly every write, so there the counter is stored by the stamps' own HSET.
+    local fields, head, writes = {COUNTER, false, false, false}, in_cluster and 2 or 0, 0
+    local count = head
     if only_existing then lift_memory_check(stamps) end
     for offset = 1, #sizes, 4 do
         local last, before = at + struct.unpack('<I4', sizes, offset) - 1, count
@@ -24,8 +26,13 @@ local function stamp_run(start, only_existing)
         at = last + 1
     end
     if writes == 0 then return end
-    local first = take_numbers(stamps, writes, in_cluster and now_us)
-    for i = 2, count, 2 do fields[i] = pack_stamp(first + fields[i], now_ms) end
+    local first
+    if in_cluster then
+        first, fields[2] = plan_numbers(stamps, writes, now_us)
+    else
+        first = take_numbers(stamps, writes)
+    end
+    for i = head + 2, count, 2 do fields[i] = pack_stamp(first + fields[i], now_ms) end
     for i = 1, count, MOST_TO_UNPACK do
         call('HSET', stamps, unpack(fields, i, math.min(i + MOST_TO_UNPACK - 1, count)))
     end

@@ -22,13 +22,17 @@ local function read_clock()
     return time[1] * 1000 + math.floor(time[2] / 1000), time[1] * 1000000 + time[2]
 end
 
--- Takes `count` numbers and returns the first. In a Cluster, `floor` is the clock in microseconds.
-local function take_numbers(stamps, count, floor)
-    local first = redis.call('HINCRBY', stamps, COUNTER, count) - count + 1
-    if floor and first < floor then
-        first = floor
-        redis.call('HSET', stamps, COUNTER, string.format('%.0f', floor + count - 1))
-    end
+-- In a Cluster: the first of `count` new numbers, and the counter that the caller must then store.
+local function plan_numbers(stamps, count, now_us)
+    local first = math.max((redis.call('HGET', stamps, COUNTER) or 0) + 1, now_us)
+    return first, string.format('%.0f', first + count - 1)
+end
+
+-- Takes `count` numbers and returns the first. `now_us` is given only in a Cluster.
+local function take_numbers(stamps, count, now_us)
+    if not now_us then return redis.call('HINCRBY', stamps, COUNTER, count) - count + 1 end
+    local first, counter = plan_numbers(stamps, count, now_us)
+    redis.call('HSET', stamps, COUNTER, counter)
     return first
 end
 

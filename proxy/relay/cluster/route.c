@@ -25,11 +25,26 @@ static struct args keys_of(const struct command *command, struct args args)
                                                 : (struct args){0};
 }
 
+/* In a migration a command with several keys may have to wait while a later one on the same key runs. */
+static bool claim_slots(struct client *client, struct args keys, bool writes)
+{
+    uint64_t slots = 0;
+    for (size_t i = 0; i < keys.count && (client->contended_slots || keys.count > 1); i++)
+        slots |= bit_of(topology_slot(keys.at[i]));
+    if (slots & (writes ? client->contended_slots : client->contended_writes))
+        return false;
+    if (keys.count > 1) {
+        client->contended_slots |= slots;
+        client->contended_writes |= writes ? slots : 0;
+    }
+    return true;
+}
+
 bool route_may_start(struct client *client, const struct command *command, struct args args)
 {
     if (!client->queue) {
         client->topology_epoch = topology_epoch();
-        client->contended_slots = 0;
+        client->contended_slots = client->contended_writes = 0;
         client->writes_queued = false;
     }
     /* After a slot has moved, earlier commands may still be on their way to its old node. */
@@ -40,16 +55,7 @@ bool route_may_start(struct client *client, const struct command *command, struc
     struct args keys = keys_of(command, args);
     if (keys.count == 0) /* such as PUBLISH or KEYS, which may count on the writes before it */
         return !client->writes_queued;
-
-    /* In a migration a command with several keys may have to wait while one with a single key runs. */
-    uint64_t slots = 0;
-    for (size_t i = 0; i < keys.count && (client->contended_slots || keys.count > 1); i++)
-        slots |= bit_of(topology_slot(keys.at[i]));
-    if (slots & client->contended_slots)
-        return false;
-    if (keys.count > 1)
-        client->contended_slots |= slots;
-    return true;
+    return claim_slots(client, keys, command->flags & COMMAND_WRITES);
 }
 
 /* A command without keys goes where the client's connection state is. */

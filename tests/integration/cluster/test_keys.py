@@ -106,3 +106,16 @@ def test_the_cluster_looks_like_one_server(client):
     assert as_dict(client("HELLO", 3))["mode"] == b"standalone"
     assert "cluster support disabled" in client.error("CLUSTER", "SLOTS")
     assert client("CLUSTER", "KEYSLOT", "a") == 15495
+
+
+def test_a_user_with_few_rights_is_stamped_and_held_to_them_on_every_master(proxy, client, tags):
+    client("ACL", "SETUSER", "app", "on", ">pw", "~*app*", "+@read", "+@write", "+@transaction")
+    app, keys = proxy.connect(user="app", password="pw"), [f"{tag}app" for tag in tags]
+    assert app("MSET", *(word for key in keys for word in (key, 1))) == b"OK"
+    assert None not in client.pipeline(("LCN", "GET", key) for key in keys)
+    for tag, key in zip(tags, keys):
+        assert app.error("MGET", keys[0], tag).startswith("NOPERM")
+        assert app.pipeline(commands(f"MULTI; INCR {key}; EXEC"))[-1] == [2]
+        replies = app.pipeline(commands(f"MULTI; INCR {key}; INCR {tag}; EXEC"))
+        assert replies[2].startswith("NOPERM") and replies[3].startswith("EXECABORT")
+    assert client("ACL", "DELUSER", "app") == 1

@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from support import REDIS_CLI, ReplyError, commands, wait_until
+from support.cluster import SLOTS
 
 
 @pytest.fixture
@@ -121,9 +122,30 @@ def test_a_reshard_to_a_new_node_under_writes_sweeps_and_timers(start_cluster, s
     assert sorted(json.loads(task)["id"] for queue in queues for task in queue) == sorted(scheduler.result())
 
 
+def test_a_blocked_client_outlives_the_removal_of_its_node(start_cluster, start_proxy):
+    cluster = start_cluster(masters=2)
+    leaver, stayer = cluster.masters
+    proxy = start_proxy(leaver)
+    waiter, key = proxy.connect(), cluster.tag_on(leaver)
+    proxy.call("SET", f"{key}kept", 1)
+    waiter.send("BLPOP", key, 0)
+    leaver.wait_for_blocked()
+    with cluster.migrating(key):
+        pass
+    stayer.wait_for_blocked()
+
+    stayer.call("CLUSTER", "DELSLOTSRANGE", 0, SLOTS - 1)
+    stayer.call("CLUSTER", "FORGET", cluster.id_of(leaver))
+    leaver.kill()
+    stayer.call("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
+    wait_until(lambda: proxy.call("DBSIZE") == 1, ignoring=(ReplyError, ConnectionError))
+    proxy.call("RPUSH", key, "x")
+    assert waiter.read() == [key.encode(), b"x"]
+
+
 def test_a_failover_is_followed(start_cluster, start_proxy):
     cluster = start_cluster(replicas=1, cluster_node_timeout=1000)
-    proxy = start_proxy(cluster)
+    proxy = start_proxy(cluster.replicas[1])
     client, key = proxy.connect(), cluster.tag_on(cluster.masters[0])
     client("SET", key, 1)
     assert client("WAIT", 1, 0) == 1

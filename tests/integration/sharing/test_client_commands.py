@@ -1,4 +1,4 @@
-"""CLIENT LIST, KILL, UNBLOCK and PAUSE, and MONITOR, deal with the proxy's clients and not its connections."""
+"""CLIENT LIST, KILL, UNBLOCK and PAUSE, and MONITOR, deal with the proxy's clients, not its connections."""
 
 import pytest
 
