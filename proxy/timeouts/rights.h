@@ -1,5 +1,4 @@
-/* rights.h: whether a request's user may touch the tasks of a queue. Redis is asked once a queue and request.
- */
+/* rights.h: whether a request's user may touch a queue's tasks. Redis is asked once a queue and request. */
 #pragma once
 
 #include "relay/verb.h"
@@ -13,8 +12,7 @@ enum verdict {
 
 struct rights {
     const struct request *request;
-    bool reads; /* whether tasks are shown, which takes the right to read their queue besides that to write it
-                 */
+    bool reads; /* whether tasks are shown, which also takes the right to read their queue */
     void (*resume)(struct rights *rights);
     struct answer *answers;
     struct answer *asking;

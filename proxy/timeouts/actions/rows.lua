@@ -1,7 +1,7 @@
 -- The frame of an action on tasks named by id; see operation.h. A row is two words of ARGV: an id, and a run
 -- of MessagePack values. Those are the client's user (nil if it is trusted), the target that this user's
 -- rights were checked for, and then the action's own.
---#include "timeouts/store/tasks.lua"
+--#include "timeouts/store/life.lua"
 local UNCHECKED = {
     err = 'NOPERM the task was set in another queue after permissions were checked; try again',
 }

@@ -6,6 +6,7 @@
 -- with no outcome.
 --#include "timeouts/dispatch/deliver.lua"
 --#include "timeouts/dispatch/watch.lua"
+--#include "timeouts/store/ledger.lua"
 local errand = cmsgpack.unpack(ARGV[1])
 local receipts = struct.pack('>c1I2', 'r', errand.partition)
 

@@ -1,6 +1,6 @@
 -- The third step of a dispatch: recording in the partition what came of an errand, and reporting to the
 -- proxy.
---#include "timeouts/store/tasks.lua"
+--#include "timeouts/store/life.lua"
 -- luacheck: push ignore 211
 local LONGEST_DELAY = 100 * 365 * 86400 * 1000
 -- Each partition watches a queue for itself, so in a Cluster each has only its share of the looks.

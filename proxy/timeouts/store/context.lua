@@ -27,13 +27,4 @@ end
 -- A target is a queue's key behind a letter for its type; see target.h.
 local function queue_of(target) return target:sub(2) end
 local function is_stream(target) return target:sub(1, 1) == 's' end
-
--- An entry of the ledger is a prefix and MessagePack values. The first is a serial, and so they sort by it.
-local function ledger_entries(prefix, limit)
-    return call('ZRANGE', LEDGER, '[' .. prefix, '(' .. prefix .. '\255', 'BYLEX', 'LIMIT', 0, limit)
-end
-
-local function entry_values(entry, prefix)
-    return cmsgpack.unpack(entry:sub(#prefix + 1))
-end
 -- luacheck: pop
