@@ -33,14 +33,14 @@ async function measureCosts(redis, system, rounds) {
   for (let round = 0; round < rounds; round++) {
     const tasks = distantTasks(SAMPLE);
     sets.push(await cost(system.addMany, tasks));
-    cancels.push(await cost(system.cancelMany, tasks));
+    if (system.cancelMany) cancels.push(await cost(system.cancelMany, tasks));
   }
   return { set: median(sets), cancel: median(cancels) };
 }
 
 async function measureRow(redis, label, system, pending, rounds) {
   const bytes = await fill(redis, system, pending);
-  const costs = system.cancelMany ? await measureCosts(redis, system, rounds) : {};
+  const costs = await measureCosts(redis, system, rounds);
   const start = now() + 2000;
   const lateness = await fire(system, tasksAt(FIRINGS, (n) => start + n));
   const [least, middle, p99] = [0, 0.5, 0.99].map((share) => percentile(lateness, share));
