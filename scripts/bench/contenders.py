@@ -50,8 +50,23 @@ class Server:
         return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
 
 
+def cpu_ticks() -> tuple[int, int]:
+    """All that have passed, and those that a virtual machine's host gave to others."""
+    ticks = [int(field) for field in Path("/proc/stat").read_text().split()[1:9]]
+    return sum(ticks), ticks[-1]
+
+
 class Servers(ExitStack):
     """Owns servers and their folders, until its `with` block ends."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first_ticks = cpu_ticks()
+
+    def steal(self) -> str:
+        """For printing beside figures: steal time lowers rates, and lands whole in the high percentiles."""
+        passed, stolen = (now - then for now, then in zip(cpu_ticks(), self.first_ticks))
+        return f"Steal time was {stolen / passed:.1%} of the CPUs' time."
 
     def start(self, port: int, command: list[str], config: str) -> Server:
         """Runs the command in a folder of its own, where the file `config` holds the given text."""

@@ -108,7 +108,7 @@ def start_contenders(servers: Servers, row: Row, names: list[str]) -> list[Conte
     return [Contender(name, row, nodes, proxies.get(name)) for name in names]
 
 
-def measure_row(row: Row, names: list[str], options: argparse.Namespace) -> dict[str, Figures]:
+def measure_row(title: str, row: Row, names: list[str], options: argparse.Namespace) -> dict[str, Figures]:
     with Servers() as servers:
         turns = [(each, each.count_for(options.seconds)) for each in start_contenders(servers, row, names)]
         runs: dict[str, list[Figures]] = {name: [] for name in names}
@@ -116,7 +116,10 @@ def measure_row(row: Row, names: list[str], options: argparse.Namespace) -> dict
             for contender, count in turns:
                 runs[contender.name].append(contender.measure(count))
             turns.append(turns.pop(0))
-    return {name: Figures._make(statistics.median(column) for column in zip(*runs[name])) for name in names}
+        medians = {name: Figures._make(map(statistics.median, zip(*runs[name]))) for name in names}
+        print_row(title, row, medians)
+        print(f"  {servers.steal()}", flush=True)
+    return medians
 
 
 def print_row(name: str, row: Row, medians: dict[str, Figures]) -> None:
@@ -160,7 +163,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", default=known, help=f"by default all of: {' '.join(known)}")
     parser.add_argument("--contenders", type=lambda text: text.split(","), help="such as twemproxy,lcnproxy")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=0.8, help="the length of one run")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(known):
@@ -176,8 +179,7 @@ def main() -> None:
     for name, row in ROWS.items():
         names = [each for each in row.contenders if each in (options.contenders or row.contenders)]
         if name in options.rows and names:
-            medians = measure_row(row, names, options)
-            print_row(name, row, medians)
+            medians = measure_row(name, row, names, options)
             results |= {(name, contender): figures for contender, figures in medians.items()}
     if "memory" in options.rows:
         print_stamp_size()

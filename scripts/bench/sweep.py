@@ -109,6 +109,7 @@ def measure(keys: int) -> None:
         print_sweep(proxy, "deletes nearly all", f"BELOW {keys - last_few + 1}", keys - last_few - half)
         archiver = start_idle_proxy(servers, redis, "sweep-archive archive.resp")
         print_sweep(archiver, "archives and deletes all", "OLDER-THAN 1h", last_few)
+        print(servers.steal())
 
 
 def main() -> None:

@@ -19,6 +19,7 @@ def main() -> int:
         words = [redis.port, servers.lcnproxy(redis).port, options.tasks, options.rounds, options.pending]
         script = Path(__file__).parent / "timeouts/measure.js"
         status = subprocess.call(["node", str(script), *map(str, words)])
+        print(servers.steal())
     return status
 
 
