@@ -1,5 +1,4 @@
-/* census.h: counting the tasks in Redis without depending on it, since statistics matter most in an outage.
- */
+/* census.h: counting the tasks in Redis without depending on it: statistics matter most in an outage. */
 #pragma once
 
 #include "timeouts/timeouts.h"

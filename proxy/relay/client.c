@@ -33,7 +33,9 @@ struct request_limits client_limits(const struct client *client)
     return (struct request_limits){.bulk_size = facts.max_bulk_size,
                                    .request_size = (size_t)settings->max_request_size,
                                    .arguments = (size_t)settings->max_arguments,
-                                   .signed_in = client->standing == STANDING_SIGNED_IN};
+                                   .signed_in = client->standing == STANDING_SIGNED_IN,
+                                   .stranger_bulk_size = (size_t)settings->pre_auth_max_argument_size,
+                                   .stranger_arguments = (size_t)settings->pre_auth_max_arguments};
 }
 
 static void release(struct chore *chore)

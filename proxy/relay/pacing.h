@@ -7,8 +7,7 @@
 enum {
     MOST_QUEUED = 1024,
     MOST_QUEUED_BYTES = 4 << 20,
-    /* Replies arrive whether or not the client reads, so the larger they are, the fewer are asked for at
-     * once. */
+    /* Replies arrive whether or not the client reads, so the larger they are, the fewer are asked for. */
     MOST_EXPECTED_BYTES = 16 << 20,
     FIRST_GUESS_OF_REPLY_SIZE = 128 << 10,
     OUTPUT_LOW = 1 << 20,  /* above this, no further command is started */
@@ -34,8 +33,7 @@ static inline void pacing_note_reply(struct client *client, size_t size)
 void pacing_check_input(struct client *client, size_t unconsumed);
 /* Call after giving the client output that came from this link. */
 void pacing_check_output(struct client *client, struct pool_link *from);
-/* Whether so much of a reply that cannot be passed on yet may be held. If not, the client has been dropped.
- */
+/* Whether so much of an unfinished reply may be held. If not, the client has been dropped. */
 bool pacing_may_hold(struct client *client, size_t size);
 /* Call when some of a throttling client's output has left. */
 void pacing_note_sent(struct client *client);

@@ -8,7 +8,9 @@ struct request_limits {
     size_t bulk_size;
     size_t request_size;
     size_t arguments;
-    bool signed_in; /* if not, Redis's far tighter limits apply as well */
+    bool signed_in; /* if not, the next two apply as well */
+    size_t stranger_bulk_size;
+    size_t stranger_arguments;
 };
 
 /* Where a partly received command stands, so that it is not scanned again. Zeroed between commands. */

@@ -39,6 +39,8 @@ struct settings {
     int64_t max_clients;
     int64_t max_request_size;
     int64_t max_arguments;
+    int64_t pre_auth_max_arguments;
+    int64_t pre_auth_max_argument_size;
     int64_t client_buffer_limit;
     int64_t subscriber_buffer_limit;
     int64_t total_buffer_limit;

@@ -68,6 +68,11 @@ const struct setting setting_table[] = {
      "The largest command that a client may send.", "1kb", "1024gb"},
     {"max-arguments", &kind_number, AT(max_arguments), "16777216", CHANGE_LIVE,
      "How many words a command may have.", "8", "2147483647"},
+    /* These two stop at Redis's own limits, past which it would close the link that checks credentials. */
+    {"pre-auth-max-arguments", &kind_number, AT(pre_auth_max_arguments), "10", CHANGE_LIVE,
+     "How many words a command may have before its client has signed in.", "7", "10"},
+    {"pre-auth-max-argument-size", &kind_size, AT(pre_auth_max_argument_size), "16kb", CHANGE_LIVE,
+     "The longest word that a client may send before it has signed in.", "64", "16kb"},
     {"client-buffer-limit", &kind_size, AT(client_buffer_limit), "256mb", CHANGE_LIVE,
      "The unsent replies that one client may pile up.", "1kb", "1024gb"},
     {"subscriber-buffer-limit", &kind_size, AT(subscriber_buffer_limit), "64mb", CHANGE_LIVE,

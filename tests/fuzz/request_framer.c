@@ -55,7 +55,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct request_limits choices[] = {
         {.bulk_size = 512 << 20, .request_size = 1 << 30, .arguments = 1 << 20, .signed_in = true},
-        {.bulk_size = 512 << 20, .request_size = 1 << 30, .arguments = 1 << 20, .signed_in = false},
+        {.bulk_size = 512 << 20,
+         .request_size = 1 << 30,
+         .arguments = 1 << 20,
+         .stranger_bulk_size = 16384,
+         .stranger_arguments = 10},
         {.bulk_size = 20, .request_size = 100, .arguments = 5, .signed_in = true},
     };
     if (size == 0)

@@ -122,7 +122,11 @@ TEST(malformed_commands_get_redis_errors)
 
 TEST(a_client_that_has_not_signed_in_gets_tight_limits)
 {
-    const struct request_limits stranger = {.bulk_size = 1 << 20, .request_size = 1 << 20, .arguments = 20};
+    const struct request_limits stranger = {.bulk_size = 1 << 20,
+                                            .request_size = 1 << 20,
+                                            .arguments = 20,
+                                            .stranger_bulk_size = 16384,
+                                            .stranger_arguments = 10};
     const char *const cases[][2] = {
         {"*10\r\n$16384\r\n", ""},
         {"*11\r\n", "unauthenticated multibulk length"},

@@ -16,8 +16,7 @@ int64_t idle_clock_horizon_ms(void)
     return (clock_now_us() - facts.idle_clock_spoilt_at_us) / MILLISECOND_US;
 }
 
-/* In a Cluster any will do: a call reaches a promoted node only after the proxy has learnt of the failover.
- */
+/* In a Cluster any will do: a call reaches a promoted node only once the proxy knows of the failover. */
 const char *idle_clock_server(void)
 {
     return topology_is_cluster() ? "" : facts.run_id;

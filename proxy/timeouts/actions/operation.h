@@ -52,11 +52,9 @@ void operation_pack_user(const struct operation *operation, struct buffer *out);
 void operation_start(struct operation *operation);
 void operation_fail(struct operation *operation, const char *message);
 
-/* Runs the rows, each in its partition and bundled with those of other clients; in a transaction, queues
- * them. */
+/* Runs each row in its partition, bundled with other clients' rows; in a transaction, queues them. */
 void operation_run(struct operation *operation);
-/* Outside a Cluster: appends the rows to a call and runs that by itself. Results beyond the rows' count too.
- */
+/* Outside a Cluster: appends the rows to a call and runs that alone. Results beyond the rows' count too. */
 void operation_run_in(struct operation *operation, struct own_call *call);
 
 /* The usual `reply` of a kind. */

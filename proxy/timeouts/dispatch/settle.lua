@@ -1,5 +1,4 @@
--- The third step of a dispatch: recording in the partition what came of an errand, and reporting to the
--- proxy.
+-- The third step of a dispatch: recording what came of an errand, and reporting to the proxy.
 --#include "timeouts/store/life.lua"
 -- luacheck: push ignore 211
 local LONGEST_DELAY = 100 * 365 * 86400 * 1000

@@ -1,5 +1,4 @@
-/* list.h: TIMEOUT LIST. Each partition is read in pages, so that Redis is never held up, and the pages are
- * merged here. */
+/* list.h: TIMEOUT LIST. Partitions are read in pages, so that Redis is never held up, and merged here. */
 #pragma once
 
 #include "relay/request.h"

@@ -53,8 +53,7 @@ struct partition *partition_first(void)
 }
 
 /* While a slot migrates, a script fails halfway at the first key that is not there, such as a set that it has
- * just emptied. Declaring a key that never exists makes Redis hold the whole script back until the move ends.
- */
+ * just emptied. Declaring a key that never exists makes Redis hold the script back until the move ends. */
 static void wait_out_migration(struct own_call *call)
 {
     struct buffer name = {0};

@@ -48,6 +48,16 @@ def test_limits_are_as_tight_as_those_of_redis_before_sign_in(start_redis, start
     assert refusal(proxy, data) == refusal(redis, data) != b""
 
 
+@pytest.mark.parametrize("data", [b"*8\r\n", b"*1\r\n$65\r\n"])
+def test_the_limits_before_sign_in_can_be_lowered(start_redis, start_proxy, data):
+    proxy = start_proxy(start_redis(requirepass="secret"), pre_auth_max_arguments=7,
+                        pre_auth_max_argument_size=64)
+    client = proxy.connect()
+    client("HELLO", 2, "AUTH", "default", "secret", "SETNAME", "n" * 64)
+    assert client("RPUSH", "list", *["x" * 65] * 8) == 8
+    assert refusal(proxy, data).startswith(b"-ERR Protocol error: unauthenticated")
+
+
 def test_the_tight_limits_lift_with_a_pipelined_sign_in(start_redis, start_proxy):
     client = start_proxy(start_redis(requirepass="secret")).connect()
     assert client.pipeline([("AUTH", "secret"), ("RPUSH", "list", *["x" * 20_000] * 20)]) == [b"OK", 20]
