@@ -32,6 +32,12 @@ static inline struct slice slice_from(struct slice slice, size_t offset)
     return (struct slice){slice.data + offset, slice.size - offset};
 }
 
+/* The caller frees the copy's data. */
+static inline struct slice slice_copy(struct slice slice)
+{
+    return (struct slice){alloc_copy(slice.data, slice.size), slice.size};
+}
+
 static inline bool slice_starts_with(struct slice slice, struct slice prefix)
 {
     return slice.size >= prefix.size &&

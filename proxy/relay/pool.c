@@ -204,9 +204,9 @@ void pool_doubt_rights(struct pool *pool)
     probe(pool);
 }
 
-static struct slice copy_of(struct slice slice)
+static struct slice copy_if_given(struct slice slice)
 {
-    return (struct slice){slice.data ? alloc_copy(slice.data, slice.size) : NULL, slice.size};
+    return slice.data ? slice_copy(slice) : slice;
 }
 
 struct pool *pool_get(struct credentials credentials, int db, int protocol)
@@ -221,11 +221,12 @@ struct pool *pool_get(struct credentials credentials, int db, int protocol)
         return pool_retain(pool);
     }
     pool = alloc_zeroed(sizeof *pool);
-    *pool = (struct pool){.credentials = {copy_of(credentials.user), copy_of(credentials.password)},
-                          .db = db,
-                          .protocol = protocol,
-                          .references = 1,
-                          .key = key};
+    *pool =
+        (struct pool){.credentials = {copy_if_given(credentials.user), copy_if_given(credentials.password)},
+                      .db = db,
+                      .protocol = protocol,
+                      .references = 1,
+                      .key = key};
     pool->trusted = pool->may_stamp = slice_equal(pool_user(pool), slice_of(own_user()));
     HASH_ADD_KEYPTR(hh, pools, key.block, buffer_size(&key), pool);
     probe(pool);

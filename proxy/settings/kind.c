@@ -170,7 +170,7 @@ static bool parse_key(const struct given *given, void *value)
     struct slice key = given->words.at[0];
     if (key.size == 0)
         return complain(given->setting->initial ? "it cannot be empty" : NULL, given->problem);
-    *(struct slice *)value = (struct slice){alloc_copy(key.data, key.size), key.size};
+    *(struct slice *)value = slice_copy(key);
     return !own_key_is(key);
 }
 

@@ -8,7 +8,7 @@
 void line_add(struct args *line, struct slice word)
 {
     line->at = alloc_resize(line->at, (line->count + 1) * sizeof *line->at);
-    line->at[line->count++] = (struct slice){alloc_copy(word.data, word.size), word.size};
+    line->at[line->count++] = slice_copy(word);
 }
 
 /* Text pasted from a web page can hold these. As part of a `never` pattern, they would protect nothing. */

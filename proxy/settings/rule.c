@@ -10,7 +10,7 @@ static void add(struct rule_list *rules, struct sweep_rule rule)
         if (rules->at[i].never && slice_equal(rules->at[i].pattern, rule.pattern))
             return;
     }
-    rule.pattern.data = alloc_copy(rule.pattern.data, rule.pattern.size);
+    rule.pattern = slice_copy(rule.pattern);
     rules->at = alloc_resize(rules->at, (rules->count + 1) * sizeof *rules->at);
     rules->at[rules->count++] = rule;
 }

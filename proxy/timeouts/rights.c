@@ -42,7 +42,7 @@ static void write_answered(void *context, const char *refusal)
 static void start_asking(struct rights *rights, struct slice target)
 {
     struct answer *answer = alloc_zeroed(sizeof *answer);
-    answer->target = (struct slice){alloc_copy(target.data, target.size), target.size};
+    answer->target = slice_copy(target);
     HASH_ADD_KEYPTR(hh, rights->answers, answer->target.data, target.size, answer);
     rights->asking = answer;
     if (target_is_stream(target))

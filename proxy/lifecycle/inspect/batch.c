@@ -19,13 +19,13 @@ struct row *batch_add(struct batch *batch, struct slice key)
         batch->at = alloc_resize(batch->at, batch->capacity * sizeof *batch->at);
     }
     struct row *row = &batch->at[batch->count++];
-    *row = (struct row){.key = {alloc_copy(key.data, key.size), key.size}, .slot = topology_slot(key)};
+    *row = (struct row){.key = slice_copy(key), .slot = topology_slot(key)};
     return row;
 }
 
 void batch_add_with_detail(struct batch *batch, struct slice key, struct slice detail)
 {
-    batch_add(batch, key)->detail = (struct slice){alloc_copy(detail.data, detail.size), detail.size};
+    batch_add(batch, key)->detail = slice_copy(detail);
 }
 
 static void free_row(struct row *row)

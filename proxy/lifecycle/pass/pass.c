@@ -5,17 +5,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static struct slice copy_of(struct slice text)
-{
-    return (struct slice){alloc_copy(text.data, text.size), text.size};
-}
-
 struct pass *pass_new(const struct pass_kind *kind, const struct options *options)
 {
     struct pass *pass = alloc_zeroed(sizeof *pass);
     *pass = (struct pass){.kind = kind, .options = *options, .started_us = clock_now_us()};
-    pass->options.match = copy_of(options->match);
-    pass->options.prefix = copy_of(options->prefix);
+    pass->options.match = slice_copy(options->match);
+    pass->options.prefix = slice_copy(options->prefix);
     if (kind->state_size > 0)
         pass->state = alloc_zeroed(kind->state_size);
     return pass;

@@ -112,8 +112,8 @@ static void take_confirmation(struct pool_link *lease, struct slice frame, const
         request->silent = false; /* CLIENT REPLY does not silence pushes */
         link_answer(lease->link, frame);
     } else if (is_of_shard && !request && topology_is_cluster()) {
-        client_hang_up(
-            client); /* the channel's slot has moved; libraries subscribe anew when they reconnect */
+        /* The channel's slot has moved; libraries subscribe anew when they reconnect. */
+        client_hang_up(client);
     } else if (is_of_shard || !subscriptions_are_mirrored_on(lease)) {
         pass_on(lease, frame);
     }

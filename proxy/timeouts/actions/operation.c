@@ -23,7 +23,7 @@ struct row *operation_add_row(struct operation *operation, struct slice id)
 {
     struct row *row = &operation->rows[operation->count++];
     row->operation = operation;
-    row->id = (struct slice){alloc_copy(id.data, id.size), id.size};
+    row->id = slice_copy(id);
     return row;
 }
 
