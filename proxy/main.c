@@ -1,14 +1,14 @@
 /* main.c: starting the parts in order, and the signals that reload or stop them. */
 #include "admin/admin.h"
 #include "admin/output_files.h"
+#include "admin/purge.h"
 #include "base/loop.h"
 #include "lifecycle/lifecycle.h"
-#include "lifecycle/purge/purge.h"
 #include "net/tls.h"
 #include "relay/relay.h"
 #include "stamp/usage.h"
 #include "timeouts/timeouts.h"
-#include "upstream/monitor/monitor.h"
+#include "upstream/monitor.h"
 
 #include <event2/event.h>
 #include <signal.h>

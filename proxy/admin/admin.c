@@ -1,16 +1,16 @@
 #include "admin/admin.h"
 
-#include "admin/catalog/catalog.h"
 #include "admin/config.h"
 #include "admin/endpoint.h"
 #include "admin/info.h"
 #include "admin/output_files.h"
+#include "admin/sampling.h"
+#include "admin/slowlog.h"
 #include "admin/timely_counts.h"
-#include "admin/traffic/sampling.h"
-#include "admin/traffic/slowlog.h"
 #include "admin/verdict.h"
 #include "relay/relay.h"
-#include "relay/verb.h"
+#include "verb/catalog.h"
+#include "verb/verb.h"
 
 static void finish_with_text(struct request *request, struct buffer *text)
 {

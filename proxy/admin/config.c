@@ -2,8 +2,8 @@
 
 #include "admin/lower_case.h"
 #include "lifecycle/lifecycle.h"
-#include "relay/verb.h"
 #include "settings/kind.h"
+#include "verb/verb.h"
 
 /* The words after PROXY CONFIG GET or SET. */
 static struct args operands(const struct request *request)

@@ -3,7 +3,7 @@
 #include "admin/verdict.h"
 #include "base/loop.h"
 #include "base/stats.h"
-#include "lifecycle/changes/changes.h"
+#include "feed/changes.h"
 #include "lifecycle/lifecycle.h"
 #include "relay/relay.h"
 #include "settings/settings.h"

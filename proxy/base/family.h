@@ -4,7 +4,7 @@
  * that identify one thing (numbers, UUIDs, hashes, random tokens, mail addresses, binary data) become stars.
  * The glob always matches the name. It is valid UTF-8 without spaces, quotes or backslashes, so it can be
  * pasted into a settings file or redis-cli as it is. One name cannot show that "alice" is an identifier too;
- * the report learns that from many, in lifecycle/report/families.h. */
+ * the report learns that from many, in report/families.h. */
 #pragma once
 
 #include "base/slice.h"

@@ -1,16 +1,16 @@
 #include "lifecycle/lifecycle.h"
 
-#include "lifecycle/access/rights.h"
-#include "lifecycle/changes/changes.h"
-#include "lifecycle/clearing/clearing.h"
-#include "lifecycle/commands/lcn.h"
-#include "lifecycle/inspect/holds.h"
-#include "lifecycle/pass/runner.h"
-#include "lifecycle/purge/roll_call.h"
-#include "lifecycle/records/archive.h"
-#include "lifecycle/records/disk.h"
-#include "lifecycle/sweeper/background.h"
-#include "lifecycle/sweeper/exists.h"
+#include "admin/roll_call.h"
+#include "archive/archive.h"
+#include "archive/disk.h"
+#include "feed/changes.h"
+#include "lcn/clearing.h"
+#include "lifecycle/lcn.h"
+#include "pass/runner.h"
+#include "sweep/background.h"
+#include "sweep/holds.h"
+#include "use/exists.h"
+#include "verb/rights.h"
 
 static const struct verb verbs[] = {
     {"GET", 3, VERB_PIPELINED | VERB_READONLY, lcn_get, "<key>", "Return the key's last change number."},

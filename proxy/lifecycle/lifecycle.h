@@ -16,7 +16,7 @@
 #pragma once
 
 #include "base/metrics.h"
-#include "lifecycle/pass/stats.h"
+#include "pass/stats.h"
 #include "resp/writer.h"
 
 void lifecycle_start(void);

@@ -1,8 +1,8 @@
 /* metrics.c: the statistics of sweeping. */
 #include "lifecycle/lifecycle.h"
 
-#include "lifecycle/inspect/holds.h"
 #include "settings/settings.h"
+#include "sweep/holds.h"
 
 static void list_rules(const struct metrics_report *report)
 {

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "relay/verb.h"
+#include "verb/verb.h"
 
 /* False, after logging why, if an address cannot be bound. */
 MUST_CHECK bool relay_start(void);

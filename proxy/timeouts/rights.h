@@ -1,7 +1,7 @@
 /* rights.h: whether a request's user may touch a queue's tasks. Redis is asked once a queue and request. */
 #pragma once
 
-#include "relay/verb.h"
+#include "verb/verb.h"
 
 enum verdict {
     VERDICT_AWAITED, /* `resume` will be called, perhaps has been, and the caller must do nothing more */

@@ -2,8 +2,8 @@
  * A function that returns false has written an error reply's text to `error`. */
 #pragma once
 
-#include "relay/verb.h"
 #include "timeouts/store/limits.h"
+#include "verb/verb.h"
 
 /* An option's name, or the names of several that exclude one another. A table of them ends with a zeroed one.
  */

@@ -1,7 +1,6 @@
 /* timeouts.c: the subcommands of TIMEOUT. */
 #include "timeouts/timeouts.h"
 
-#include "relay/verb.h"
 #include "timeouts/actions/bulk.h"
 #include "timeouts/actions/capture.h"
 #include "timeouts/actions/commands.h"
@@ -11,6 +10,7 @@
 #include "timeouts/inspect/list.h"
 #include "timeouts/inspect/search.h"
 #include "timeouts/inspect/ticks.h"
+#include "verb/verb.h"
 
 #define DEADLINES "EX <s>|PX <ms>|EXAT <s>|PXAT <ms>"
 #define FILTERS "[MATCH <glob>] [QUEUE <key>] [STATE (pending|delivered|dead)]"

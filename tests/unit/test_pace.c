@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/loop.h"
-#include "lifecycle/pass/pace.h"
+#include "pass/pace.h"
 
 TEST(a_step_follows_time_and_bytes)
 {

@@ -2,7 +2,7 @@
 
 #include "relay/forward/forward.h"
 #include "relay/pool/dedicated.h"
-#include "upstream/monitor/monitor.h"
+#include "upstream/monitor.h"
 
 static void finish(void *request)
 {

@@ -2,7 +2,7 @@
  * before the next. The script checks that a task is still in the queue and state in which it was found. */
 #pragma once
 
-#include "relay/verb.h"
+#include "verb/verb.h"
 
 void timeout_cancel_all(struct request *request);
 void timeout_requeue_all(struct request *request);

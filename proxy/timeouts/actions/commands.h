@@ -1,7 +1,7 @@
 /* commands.h: the handlers of the subcommands that name tasks by id. Each starts an operation. */
 #pragma once
 
-#include "relay/verb.h"
+#include "verb/verb.h"
 
 void timeout_set(struct request *request);
 void timeout_get(struct request *request);

@@ -3,7 +3,7 @@
  * had been committed, so all are asked for first. docs/timeouts.md lists them. */
 #pragma once
 
-#include "relay/verb.h"
+#include "verb/verb.h"
 
 /* `list` is that of a captured LPUSH, or has NULL data. A refusal names every command that the user lacks. */
 void script_rights_check(const struct request *request, struct slice list, verb_permission done,

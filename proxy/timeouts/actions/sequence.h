@@ -2,7 +2,7 @@
  * time, but each acts only when the earlier ones have. */
 #pragma once
 
-#include "relay/verb.h"
+#include "verb/verb.h"
 
 /* A command's place in its client's sequence, embedded in its owner. Zeroed, it is in none and never waits.
  */

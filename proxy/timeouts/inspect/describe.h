@@ -1,8 +1,8 @@
 /* describe.h: turns what the scripts say of a task into a map for the client. */
 #pragma once
 
-#include "relay/verb.h"
 #include "resp/value.h"
+#include "verb/verb.h"
 
 /* A task from a page of list.lua or search.lua, kept while Redis is asked whether the client may see it. */
 struct found_task {

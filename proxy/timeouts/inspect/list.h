@@ -1,6 +1,6 @@
 /* list.h: TIMEOUT LIST. Partitions are read in pages, so that Redis is never held up, and merged here. */
 #pragma once
 
-#include "relay/verb.h"
+#include "verb/verb.h"
 
 void timeout_list(struct request *request);

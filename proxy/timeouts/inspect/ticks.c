@@ -1,9 +1,9 @@
 #include "timeouts/inspect/ticks.h"
 
-#include "relay/verb.h"
 #include "timeouts/calendar/calendar.h"
 #include "timeouts/store/clock.h"
 #include "timeouts/syntax.h"
+#include "verb/verb.h"
 
 enum {
     DEFAULT_TICKS = 5,

@@ -1,0 +1,17 @@
+/* disclosure.h: an array reply whose elements name keys, each shown only if the client's user may read them.
+ */
+#pragma once
+
+#include "verb/verb.h"
+
+struct disclosure *disclosure_begin(struct request *request, size_t most_elements);
+
+/* Takes two encoded elements: `whole` for a user who may read all of `keys` in `db`, and for any other
+ * `censored`, or nothing if that is NULL. Without keys, only a user who may read every key gets it whole. */
+void disclosure_add(struct disclosure *disclosure, int db, struct args keys, struct buffer *whole,
+                    struct buffer *censored);
+/* Whether further elements could not be part of the reply anyway. */
+bool disclosure_is_full(const struct disclosure *disclosure);
+
+/* Finishes the request once Redis has answered for every element. */
+void disclosure_end(struct disclosure *disclosure);

@@ -1,0 +1,157 @@
+#include "admin/purge.h"
+
+#include "admin/roll_call.h"
+#include "base/log.h"
+#include "pass/keyspace.h"
+#include "pass/runner.h"
+#include "pass/stage.h"
+#include "upstream/facts.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static struct script own_keys_script = {.source =
+#include "admin/purge.lua.h"
+};
+
+static enum {
+    AWAITING_REDIS,
+    CALLING_ROLL,
+    COUNTING_TASKS,
+    DELETING,
+    ENDED,
+} state;
+
+static void (*on_done)(bool succeeded);
+
+static PRINTF_LIKE(1) void fail(const char *format, ...)
+{
+    struct buffer why = {0};
+    va_list values;
+    va_start(values, format);
+    buffer_vprintf(&why, format, values);
+    va_end(values);
+    (void)fprintf(stderr, "lcnproxy: %s: %.*s\n",
+                  state == DELETING ? "the purge is incomplete, and may be repeated" : "nothing was purged",
+                  (int)buffer_size(&why), buffer_slice(&why).data);
+    buffer_free(&why);
+    state = ENDED;
+    on_done(false);
+}
+
+static void add_terms(const struct walk *walk, struct words *words)
+{
+    (void)walk;
+    words_add_integer(words, state == DELETING);
+}
+
+static void on_handled(struct walk *walk, const redisReply *reply)
+{
+    walk->pass->affected += value_integer(value_at(reply, 0));
+    walk->pass->skipped += value_integer(value_at(reply, 1));
+}
+
+static const struct stage handling = {
+    .script = &own_keys_script,
+    .writes = true,
+    .add_terms = add_terms,
+    .read = on_handled,
+    .then = walk_advance,
+};
+
+/* Keys are found by their prefix, so those of a later version go too. */
+static void on_listed(struct walk *walk, const redisReply *reply)
+{
+    struct own_key_name tasks = own_key(OWN_TASKS, NO_SLOT);
+    const redisReply *keys = keyspace_page(walk, reply);
+    for (size_t i = 0; i < value_count(keys); i++) {
+        struct slice key = value_bytes(value_at(keys, i));
+        if (slice_starts_with(key, state == DELETING ? SLICE(OWN_PREFIX) : slice_of(tasks.text)))
+            batch_add(&walk->step.keys, key);
+    }
+    stage_run(walk, &handling, &walk->step.keys);
+}
+
+static void step(struct walk *walk)
+{
+    walk->time_percent = 100; /* the operator is waiting */
+    keyspace_list(walk, on_listed);
+}
+
+static void on_databases(void *context, struct databases databases, const char *error);
+
+static void on_walked(int64_t count)
+{
+    if (state == DELETING) {
+        state = ENDED;
+        on_done(printf("Removed %" PRId64 " of the proxy's keys. None is left.\n", count) > 0);
+    } else if (count > 0) {
+        fail("%" PRId64
+             " task%s would be lost. Start a proxy, and in each database let the tasks fire or run "
+             "TIMEOUT CANCELALL MATCH *",
+             count, count == 1 ? "" : "s");
+    } else {
+        state = DELETING;
+        keyspace_survey(on_databases, NULL);
+    }
+}
+
+static void on_pass_ended(struct pass *pass)
+{
+    if (pass->error)
+        fail("%s", pass->error);
+    else if (pass->skipped > 0)
+        fail("a slot is being moved");
+    else
+        on_walked(pass->affected);
+}
+
+static const struct pass_kind kind = {
+    .name = "purge", .outcome = "found", .step = step, .release = on_pass_ended};
+
+static void on_databases(void *context, struct databases databases, const char *error)
+{
+    (void)context;
+    if (error) {
+        fail("%s", error);
+    } else if (databases.count == 0) {
+        on_walked(0);
+    } else {
+        struct options options = options_default();
+        struct pass *pass = runner_start(&kind, &options);
+        for (size_t i = 0; i < databases.count; i++)
+            runner_add_walk(pass, databases.at[i].node, databases.at[i].db);
+    }
+}
+
+static void on_roll_called(bool answered, const char *error)
+{
+    if (error) {
+        fail("%s", error);
+    } else if (answered) {
+        fail("another proxy is running against this Redis. Stop every proxy first");
+    } else {
+        state = COUNTING_TASKS;
+        keyspace_survey(on_databases, NULL);
+    }
+}
+
+static void on_check(void)
+{
+    if (state != AWAITING_REDIS)
+        return;
+    if (facts.known && facts.reachable) {
+        state = CALLING_ROLL;
+        roll_call_take(on_roll_called);
+    } else if (facts.problem[0]) {
+        fail("%s", facts.problem);
+    }
+}
+
+void purge_start(void (*done)(bool succeeded))
+{
+    on_done = done;
+    if (log_threshold == LEVEL_INFO)
+        log_threshold = LEVEL_ERROR; /* the outcome says it all */
+    facts_on_check(on_check);
+}

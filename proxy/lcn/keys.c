@@ -1,0 +1,150 @@
+/* keys.c: LCN GET, INFO and TOUCH, which name their keys. Each checks the user's right, then runs a script
+ * on every slot's stamps. In a Cluster it first asks apart which keys exist, so that it works in mid-move. */
+#include "base/gather.h"
+#include "feed/feed.h"
+#include "lifecycle/lcn.h"
+#include "pass/filter.h"
+#include "stamp/stamp.h"
+
+#include <stdlib.h>
+
+static struct script read_script = {.source =
+#include "lcn/read_stamp.lua.h"
+};
+static struct script touch_script = {.source =
+#include "lcn/touch.lua.h"
+};
+
+struct lookup {
+    struct request *request;
+    struct script *script;
+    void (*answer)(struct lookup *lookup);
+    struct batch keys;
+    enum key_right right;
+    struct gather gather;
+    char *error;
+    int64_t found; /* how many keys; the next two describe the last of them */
+    int64_t lcn, written_ms;
+};
+
+static void finish(struct lookup *lookup, const char *error)
+{
+    if (error)
+        resp_error(&lookup->request->reply, "%s", error);
+    else
+        lookup->answer(lookup);
+    request_finish(lookup->request);
+    batch_free(&lookup->keys);
+    free(lookup->error);
+    free(lookup);
+}
+
+static void on_slot_done(void *context, const redisReply *reply)
+{
+    struct lookup *lookup = context;
+    if (value_is_error(reply) && !lookup->error)
+        lookup->error = alloc_copy(reply->str, reply->len);
+    lookup->found += value_integer(value_at(reply, 0));
+    lookup->lcn = value_integer(value_at(reply, 1));
+    lookup->written_ms = value_integer(value_at(reply, 2));
+    gather_arrive(&lookup->gather);
+}
+
+static void on_all_slots_done(struct gather *gather)
+{
+    struct lookup *lookup = CONTAINER_OF(gather, struct lookup, gather);
+    finish(lookup, lookup->error);
+}
+
+static void run_on_each_slot(void *context, const char *refusal, const char *error)
+{
+    struct lookup *lookup = context;
+    struct batch *keys = &lookup->keys;
+    if (refusal || error || keys->count == 0) {
+        finish(lookup, refusal ? refusal : error);
+        return;
+    }
+    batch_sort(keys);
+    gather_begin(&lookup->gather, on_all_slots_done);
+    for (size_t i = 0; i < keys->count;) {
+        struct control_call call = {.script = lookup->script,
+                                    .db = lookup->request->db,
+                                    .slot = keys->at[i].slot,
+                                    .follow_ask = true};
+        control_call_add_own_key(&call, OWN_STAMPS);
+        if (lookup->right == RIGHT_TO_WRITE)
+            feed_add_argument(&call.words, topology_node(call.slot), call.db);
+        for (; i < keys->count && keys->at[i].slot == call.slot; i++)
+            words_add(&call.words, keys->at[i].key);
+        gather_expect(&lookup->gather);
+        control_send(&call, on_slot_done, lookup);
+    }
+    gather_end(&lookup->gather);
+}
+
+static void on_rights_known(void *context, const char *refusal, const char *error)
+{
+    struct lookup *lookup = context;
+    for (size_t i = 0; i < lookup->keys.count; i++) {
+        struct row *row = &lookup->keys.at[i];
+        row->unwanted =
+            own_key_is(row->key) || (lookup->right == RIGHT_TO_WRITE && stamp_is_exempt(row->key));
+    }
+    batch_prune(&lookup->keys);
+    if (topology_is_cluster() && !refusal && !error)
+        filter_by_presence(&lookup->keys, lookup->request->db, run_on_each_slot, lookup);
+    else
+        run_on_each_slot(lookup, refusal, error);
+}
+
+static void start(struct request *request, enum key_right right, struct script *script,
+                  void (*answer)(struct lookup *lookup))
+{
+    struct lookup *lookup = alloc_zeroed(sizeof *lookup);
+    *lookup = (struct lookup){.request = request, .right = right, .script = script, .answer = answer};
+    for (size_t i = 2; i < request->args.count; i++)
+        batch_add(&lookup->keys, request->args.at[i]);
+    filter_by_right(&lookup->keys, request, right, on_rights_known, lookup);
+}
+
+static void answer_get(struct lookup *lookup)
+{
+    if (lookup->found)
+        resp_integer(&lookup->request->reply, lookup->lcn);
+    else
+        resp_null(&lookup->request->reply, lookup->request->protocol);
+}
+
+static void answer_info(struct lookup *lookup)
+{
+    struct buffer *reply = &lookup->request->reply;
+    if (!lookup->found) {
+        resp_null(reply, lookup->request->protocol);
+        return;
+    }
+    resp_map(reply, lookup->request->protocol, 2);
+    resp_bulk_text(reply, "lcn");
+    resp_integer(reply, lookup->lcn);
+    resp_bulk_text(reply, "written_at");
+    resp_integer(reply, lookup->written_ms / 1000);
+}
+
+static void answer_touch(struct lookup *lookup)
+{
+    resp_integer(&lookup->request->reply, lookup->found);
+}
+
+void lcn_get(struct request *request)
+{
+    start(request, RIGHT_TO_READ, &read_script, answer_get);
+}
+
+void lcn_info(struct request *request)
+{
+    start(request, RIGHT_TO_READ, &read_script, answer_info);
+}
+
+void lcn_touch(struct request *request)
+{
+    start(request, RIGHT_TO_WRITE, &touch_script, answer_touch);
+}

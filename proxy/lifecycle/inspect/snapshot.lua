@@ -1,7 +1,0 @@
--- Returns the fields of struct snapshot. KEYS: the stamps, or nothing in a Cluster.
---#include "upstream/prelude.lua"
---#include "lifecycle/inspect/common.lua"
-local stamps, key_count = KEYS[1], call('DBSIZE')
-if not stamps then return {now_ms, now_us, 0, key_count, key_count} end
-local counter = read_counter(stamps)
-return {now_ms, counter, counter, key_count, count_stamps(stamps)}

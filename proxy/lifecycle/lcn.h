@@ -1,0 +1,20 @@
+/* lcn.h: the handlers of LCN's subcommands. Their table is in lifecycle.c. */
+#pragma once
+
+#include "verb/verb.h"
+
+void lcn_get(struct request *request);
+void lcn_info(struct request *request);
+void lcn_current(struct request *request);
+void lcn_touch(struct request *request);
+void lcn_scan(struct request *request);
+void lcn_sweep(struct request *request);
+void lcn_explain(struct request *request);
+void lcn_restore(struct request *request);
+void lcn_report(struct request *request);
+void lcn_adopt(struct request *request);
+void lcn_import(struct request *request);
+void lcn_settime(struct request *request);
+void lcn_status(struct request *request);
+void lcn_stop(struct request *request);
+void lcn_resume(struct request *request);

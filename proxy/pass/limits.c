@@ -1,0 +1,63 @@
+#include "pass/limits.h"
+
+#include "use/idle_clock.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+const char *limits_refusal(const struct conditions *conditions)
+{
+    if (conditions->lag != CONDITION_UNSET && topology_is_cluster())
+        return "LAG needs one counter, which a Cluster does not have; use OLDER-THAN";
+    if (conditions->unused_for_ms != CONDITION_UNSET && !idle_clock_runs())
+        return "UNUSED-FOR " IDLE_CLOCK_MISSING;
+    return NULL;
+}
+
+struct limits limits_of(const struct conditions *conditions, const struct snapshot *snapshot)
+{
+    struct limits limits = {
+        .above = -1,
+        .below = INT64_MAX,
+        .written_by_ms = INT64_MAX,
+        .unused_ms = MAX(conditions->unused_for_ms, 0),
+        .unstamped = conditions->unstamped,
+    };
+    if (conditions->below != CONDITION_UNSET)
+        limits.below = conditions->below;
+    if (conditions->lag != CONDITION_UNSET)
+        limits.below = MIN(limits.below, snapshot->current - conditions->lag);
+    int64_t age_ms = MAX(conditions->older_than_ms, conditions->unused_for_ms);
+    if (age_ms != CONDITION_UNSET)
+        limits.written_by_ms = snapshot->now_ms - age_ms;
+    return limits;
+}
+
+struct limits limits_join(struct limits a, struct limits b)
+{
+    if (limits_are_met_by_none(&a))
+        return b;
+    if (limits_are_met_by_none(&b))
+        return a;
+    return (struct limits){
+        .above = MIN(a.above, b.above),
+        .below = MAX(a.below, b.below),
+        .written_by_ms = MAX(a.written_by_ms, b.written_by_ms),
+        .unused_ms = MIN(a.unused_ms, b.unused_ms),
+        .unstamped = a.unstamped | b.unstamped,
+    };
+}
+
+bool limits_are_met_by_none(const struct limits *limits)
+{
+    return limits->below <= 0;
+}
+
+void limits_encode(const struct limits *limits, struct words *words)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, limits->above,
+                  limits->below, limits->written_by_ms, limits->unused_ms, limits->unstamped);
+    words_add(words, buffer_slice(&text));
+    buffer_free(&text);
+}

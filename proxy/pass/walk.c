@@ -1,0 +1,196 @@
+#include "pass/walk.h"
+
+#include "base/loop.h"
+#include "settings/settings.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    MOST_RETRIES = 4,
+    FIRST_RETRY_US = 50 * MILLISECOND_US,
+};
+
+static struct pace_account *account_of(struct walk *walk)
+{
+    return walk->time_percent ? &walk->own_account : pace_account_of(walk->node);
+}
+
+static void pause_for(struct walk *walk, int64_t delay_us, walk_action action)
+{
+    walk->after_pause = action;
+    timer_start(walk->pause, walk->pass->stopping ? 0 : delay_us);
+}
+
+static void on_pause_over(void *context)
+{
+    struct walk *walk = context;
+    struct pass *pass = walk->pass;
+    int64_t owed_us = walk->owes_pause ? pace_pause_us(account_of(walk)) : 0;
+    walk->owes_pause = false;
+    if (pass->request && request_is_abandoned(pass->request))
+        pass_note_stop(pass);
+    if (pass->stopping)
+        walk_end(walk);
+    else if (owed_us > 0)
+        pause_for(walk, owed_us, walk->after_pause);
+    else
+        walk->after_pause(walk);
+}
+
+/* The last call's time is just behind its reply, so the length of the pause is settled a moment later. */
+void walk_pause(struct walk *walk, walk_action action)
+{
+    walk->owes_pause = walk->is_paced;
+    pause_for(walk, 0, action);
+}
+
+void walk_wake(struct walk *walk)
+{
+    if (timer_is_running(walk->pause))
+        timer_start(walk->pause, 0);
+}
+
+static void clear_step(struct step *step)
+{
+    batch_free(&step->keys);
+    batch_free(&step->carried);
+    *step = (struct step){0};
+}
+
+static void take_step(struct walk *walk)
+{
+    if (walk->step.has_listed)
+        walk->step_size =
+            pace_step_size(walk->step_size, walk->step.longest_call_us, walk->step.listed_bytes);
+    clear_step(&walk->step);
+    if (walk->position.finished)
+        walk_end(walk);
+    else
+        walk->pass->kind->step(walk);
+}
+
+void walk_run(struct walk *walk)
+{
+    walk->state = WALK_RUNNING;
+    walk->is_paced = !walk->pass->request;
+    clear_step(&walk->step); /* the snapshot was no step */
+    walk_pause(walk, take_step);
+}
+
+void walk_advance(struct walk *walk)
+{
+    walk->position = walk->step.reached;
+    walk->checked += walk->step.checked;
+    walk->pass->checked += walk->step.checked;
+    walk->failures = 0;
+    if (walk->position.finished)
+        walk_end(walk);
+    else
+        walk_pause(walk, take_step);
+}
+
+void walk_fail(struct walk *walk, const char *error)
+{
+    if (walk->is_paced && walk->failures < MOST_RETRIES) {
+        pause_for(walk, (int64_t)FIRST_RETRY_US << walk->failures++, take_step);
+        return;
+    }
+    pass_note_error(walk->pass, error);
+    walk_end(walk);
+}
+
+void walk_end(struct walk *walk)
+{
+    walk->state = WALK_ENDED;
+    walk->on_queued_or_ended(walk);
+}
+
+static size_t bytes_in(const redisReply *reply) /* NOLINT(misc-no-recursion): as deep as our own replies */
+{
+    size_t bytes = reply->len;
+    for (size_t i = 0; i < reply->elements; i++)
+        bytes += bytes_in(reply->element[i]);
+    return bytes;
+}
+
+static void on_reply(void *context, const redisReply *reply)
+{
+    struct walk *walk = context;
+    if (value_is_error(reply)) {
+        walk_fail(walk, reply->str);
+        return;
+    }
+    walk->answered_at_us = clock_now_us();
+    if (!walk->step.has_listed)
+        walk->step.listed_bytes = bytes_in(reply);
+    walk->step.has_listed = true;
+    walk->reader(walk, reply);
+}
+
+static void on_timed(void *context, int64_t spent_us)
+{
+    struct walk *walk = context;
+    walk->step.longest_call_us = MAX(walk->step.longest_call_us, spent_us);
+    if (walk->is_paced)
+        pace_charge(account_of(walk), spent_us,
+                    walk->time_percent ? walk->time_percent : settings->sweep_time_percent);
+    if (--walk->calls_being_timed == 0 && !walk->pass)
+        free(walk);
+}
+
+void walk_send(struct walk *walk, struct control_call *call, walk_reader reader)
+{
+    if (walk->pass->stopping) {
+        words_free(&call->words);
+        walk_end(walk);
+        return;
+    }
+    call->db = walk->db;
+    call->slot = NO_SLOT;
+    if (!call->node)
+        call->node = walk->node;
+    walk->reader = reader;
+    walk->calls_being_timed++;
+    pace_send(call, on_reply, on_timed, walk);
+}
+
+static void on_snapshot(struct walk *walk, const redisReply *reply)
+{
+    walk->snapshot = snapshot_of(reply);
+    walk->position.finished = walk_size(walk) == 0;
+    walk->state = WALK_QUEUED;
+    walk->on_queued_or_ended(walk);
+}
+
+struct walk *walk_new(struct pass *pass, struct node *node, int db, walk_action on_queued_or_ended)
+{
+    struct walk *walk = alloc_zeroed(sizeof *walk);
+    *walk = (struct walk){
+        .pass = pass,
+        .node = node,
+        .db = db,
+        .walks_stamps = pass->kind->walks_stamps,
+        .on_queued_or_ended = on_queued_or_ended,
+        .position = position_first(),
+        .step_size = PACE_FIRST_STEP_SIZE,
+        .pause = timer_new(on_pause_over, walk),
+    };
+    struct control_call call = snapshot_call(node, db);
+    walk_send(walk, &call, on_snapshot);
+    return walk;
+}
+
+void walk_free(struct walk *walk)
+{
+    timer_free(walk->pause);
+    clear_step(&walk->step);
+    walk->pass = NULL;
+    if (walk->calls_being_timed == 0)
+        free(walk);
+}
+
+int64_t walk_size(const struct walk *walk)
+{
+    return walk->walks_stamps ? walk->snapshot.stamp_count : walk->snapshot.key_count;
+}

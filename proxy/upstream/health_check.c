@@ -1,0 +1,329 @@
+/* Each master has its own check, so none waits for another. A check asks for INFO and then, together, for the
+ * configuration, the self-check and, after a change of server, the table of commands. Redis counts as
+ * reachable while any master passes. Until a Cluster has named its masters, the configured addresses are
+ * checked in their place. */
+#include "upstream/health_check.h"
+
+#include "base/gather.h"
+#include "settings/settings.h"
+#include "upstream/commands.h"
+#include "upstream/connection.h"
+#include "upstream/control.h"
+#include "upstream/discovery.h"
+#include "upstream/facts.h"
+#include "upstream/self_check.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <utlist.h>
+
+enum {
+    OLDEST_MAJOR_VERSION = 7,
+    CHECK_EVERY_US = 950 * MILLISECOND_US, /* the next tick makes it a second */
+    DIAL_GRACE_US = 100 * MILLISECOND_US,  /* a dial that times out gives the better reason */
+};
+
+enum outcome {
+    OUTCOME_NONE, /* not checked yet, or a Cluster's node whose slots are not known yet */
+    OUTCOME_PASSED,
+    OUTCOME_FAILED,
+};
+
+/* Like nodes, checks are never freed. */
+struct check {
+    struct node *node;
+    struct gather answers; /* waiting while the check runs */
+    int64_t started_us, due_us;
+    int64_t covers_us; /* the outcome is no older than this */
+    enum outcome outcome;
+    bool is_hurried, was_master;
+    bool awaits_slots; /* the check ended early, at a Cluster whose masters were not known yet */
+    char finding[sizeof facts.problem]; /* what the running check has found wrong */
+    char problem[sizeof facts.problem]; /* why the last one failed */
+    struct self_check self_check;
+    struct check *next;
+};
+
+struct waiter {
+    int64_t since_us;
+    loop_callback done;
+    void *context;
+    struct waiter *next;
+};
+
+static struct check *checks;
+static struct waiter *waiters;
+static bool commands_are_current;
+
+static void start_due_checks(void);
+
+static size_t watched_count(void)
+{
+    return topology_is_cluster() ? topology_master_count() : topology_seed_count();
+}
+
+static struct check *watched(size_t index)
+{
+    struct node *node = topology_is_cluster() ? topology_master(index) : topology_seed(index);
+    struct check *check;
+    LL_SEARCH_SCALAR(checks, check, node, node);
+    if (!check) {
+        check = alloc_zeroed(sizeof *check);
+        check->node = check->self_check.node = node;
+        LL_APPEND(checks, check);
+    }
+    return check;
+}
+
+/* The verdict on all masters */
+
+static bool all_checked_since(int64_t since_us)
+{
+    for (size_t i = 0; i < watched_count(); i++) {
+        const struct check *check = watched(i);
+        if (check->covers_us < since_us && (watched_count() == 1 || node_is_live(check->node)))
+            return false;
+    }
+    return true;
+}
+
+static void call_waiters(void)
+{
+    while (waiters && all_checked_since(waiters->since_us)) {
+        struct waiter waiter = *waiters;
+        free(waiters);
+        waiters = waiter.next;
+        waiter.done(waiter.context);
+    }
+}
+
+/* NULL if Redis can be used, and empty while that is still open. */
+static const char *find_problem(void)
+{
+    const char *problem = NULL;
+    bool is_open = false;
+    for (size_t i = 0; i < watched_count(); i++) {
+        const struct check *check = watched(i);
+        /* The first write must find every live master's policy and self-check known. */
+        if (check->outcome == OUTCOME_PASSED)
+            return facts.known || (commands_are_current && all_checked_since(1)) ? NULL : "";
+        is_open |= check->outcome == OUTCOME_NONE;
+        if (check->outcome == OUTCOME_FAILED && (!problem || facts_of(check->node)->known))
+            problem = check->problem;
+    }
+    if (!is_open)
+        return problem;
+    return topology_is_cluster() ? "" : discovery_problem();
+}
+
+static void publish(void)
+{
+    const char *problem = find_problem();
+    struct node *home = topology_node(NO_SLOT);
+    if (!problem && !facts.reachable)
+        log_info("using %s at %s", facts_of(home)->version, home->name);
+    if (problem && problem[0] && strcmp(problem, facts.problem) != 0)
+        log_error("cannot use Redis at %s: %s", home->name, problem);
+    if (!problem || problem[0]) {
+        (void)snprintf(facts.problem, sizeof facts.problem, "%s", problem ? problem : "");
+        facts.reachable = !problem;
+        facts.known |= facts.reachable;
+    }
+    facts_publish();
+    call_waiters();
+}
+
+/* One master's check */
+
+static void conclude(struct check *check, const char *problem)
+{
+    if (problem[0] && check->outcome == OUTCOME_PASSED && watched_count() > 1)
+        log_warning("cannot use the master at %s: %s", check->node->name, problem);
+    check->outcome = problem[0] ? OUTCOME_FAILED : check->awaits_slots ? OUTCOME_NONE : OUTCOME_PASSED;
+    (void)snprintf(check->problem, sizeof check->problem, "%s", problem);
+    if (problem[0])
+        topology_doubt();
+    publish();
+}
+
+static void on_answered(struct gather *answers)
+{
+    struct check *check = CONTAINER_OF(answers, struct check, answers);
+    if (check->covers_us < check->started_us && !check->awaits_slots)
+        check->covers_us = check->started_us;
+    if (!check->finding[0] && !check->awaits_slots && commands_are_current)
+        check->due_us += CHECK_EVERY_US;
+    conclude(check, check->finding);
+    if (check->is_hurried)
+        start_due_checks();
+}
+
+static void find(struct check *check, const char *problem)
+{
+    if (!check->finding[0])
+        (void)snprintf(check->finding, sizeof check->finding, "%s", problem);
+}
+
+static bool is_good_reply(struct check *check, const char *command, const redisReply *reply)
+{
+    if (value_is_error_code(reply, "NOAUTH"))
+        find(check, "ERR lcnproxy cannot sign in to Redis, which wants a password: "
+                    "give it as upstream redis://user:password@host:port");
+    else if (control_is_refused(reply) && !check->finding[0])
+        (void)snprintf(check->finding, sizeof check->finding, "ERR lcnproxy cannot work without %s: %s",
+                       command, reply->str);
+    else if (value_is_error(reply))
+        find(check, reply->str);
+    return !value_is_error(reply);
+}
+
+static void ask(struct check *check, struct words words, control_done done)
+{
+    gather_expect(&check->answers);
+    control_send(&(struct control_call){.node = check->node, .probe = true, .words = words}, done, check);
+}
+
+static void on_commands(void *context, const redisReply *reply)
+{
+    struct check *check = context;
+    if (is_good_reply(check, "COMMAND INFO", reply)) {
+        commands_learn(reply);
+        commands_are_current = true;
+    }
+    gather_arrive(&check->answers);
+}
+
+static void on_config(void *context, const redisReply *config)
+{
+    struct check *check = context;
+    facts_read_config(check->node, config);
+    gather_arrive(&check->answers);
+}
+
+static bool is_usable(struct check *check, const struct server_facts *server)
+{
+    if (server->major_version < OLDEST_MAJOR_VERSION) {
+        (void)snprintf(check->finding, sizeof check->finding,
+                       "ERR lcnproxy needs Redis 7.0 or later, or Valkey, whose key specifications say "
+                       "which keys a command writes; this server is %s",
+                       server->version);
+        if (!facts.known) {
+            log_error("cannot use Redis at %s: %s", check->node->name, check->finding);
+            exit(1);
+        }
+    } else if (server->is_sentinel) {
+        find(check, "ERR the upstream is a sentinel: give it as sentinel://host:port/NAME");
+    } else if (!server->in_cluster && topology_seed_count() > 1) {
+        find(check, "ERR upstream names several servers, which only a Cluster can be, and one is in none");
+    }
+    return !check->finding[0];
+}
+
+static void notice_change(struct check *check, const struct server_facts *before)
+{
+    const struct server_facts *server = facts_of(check->node);
+    bool is_another = before->known && strcmp(server->run_id, before->run_id) != 0;
+    if (is_another || (before->known && server->is_replica != before->is_replica)) {
+        commands_are_current = false;
+        topology_doubt();
+    }
+    /* A demoted master keeps its connections open while its name moves to the new one. */
+    if (is_another && check->was_master && before->is_replica && !topology_is_cluster())
+        connection_close_all(check->node, "its name now leads to another server");
+    check->was_master |= !server->is_replica;
+}
+
+static void on_slots_known(void)
+{
+    if (topology_is_cluster())
+        health_check_hurry();
+    else
+        publish();
+}
+
+static void read_info(struct check *check, struct slice info)
+{
+    const struct server_facts *server = facts_of(check->node), before = *server;
+    facts_read_info(check->node, info);
+    if (!is_usable(check, server))
+        return;
+    notice_change(check, &before);
+    check->awaits_slots = server->in_cluster && !topology_is_cluster();
+    if (check->awaits_slots) {
+        discovery_start(check->node, on_slots_known);
+        return;
+    }
+    ask(check, facts_config_query(), on_config);
+    self_check_run(&check->self_check, &check->answers);
+    const struct check *home;
+    LL_SEARCH_SCALAR(checks, home, node, topology_node(NO_SLOT));
+    if (!commands_are_current && (!home || home == check || home->outcome == OUTCOME_FAILED))
+        ask(check, WORDS("COMMAND", "INFO"), on_commands);
+}
+
+static void on_info(void *context, const redisReply *reply)
+{
+    struct check *check = context;
+    if (is_good_reply(check, "INFO", reply))
+        read_info(check, value_bytes(reply));
+    gather_arrive(&check->answers);
+}
+
+static void start_due_checks(void)
+{
+    for (size_t i = 0; i < watched_count(); i++) {
+        struct check *check = watched(i);
+        int64_t now_us = clock_now_us();
+        if (gather_is_waiting(&check->answers) || (now_us < check->due_us && !check->is_hurried))
+            continue;
+        check->started_us = check->due_us = now_us;
+        check->is_hurried = false;
+        check->awaits_slots = false;
+        check->finding[0] = '\0';
+        if (check->was_master && facts_of(check->node)->is_replica && !topology_is_cluster())
+            control_reconnect_probe(check->node);
+        gather_begin(&check->answers, on_answered);
+        ask(check, WORDS("INFO"), on_info);
+        gather_end(&check->answers);
+    }
+}
+
+static void fail_if_late(struct check *check)
+{
+    int64_t allowed_us = settings->connect_timeout_ms * MILLISECOND_US + DIAL_GRACE_US;
+    if (!gather_is_waiting(&check->answers) || clock_now_us() - check->started_us <= allowed_us)
+        return;
+    bool is_news = check->covers_us < check->started_us;
+    check->covers_us = clock_now_us();
+    if (is_news)
+        conclude(check, "ERR lcnproxy has had no answer from Redis within connect-timeout");
+}
+
+void health_check_tick(void)
+{
+    static const struct node *last_home;
+    for (size_t i = 0; i < watched_count(); i++)
+        fail_if_late(watched(i));
+    for (struct check *check = checks; check; check = check->next)
+        if (topology_is_cluster() && !topology_is_master(check->node))
+            self_check_forget(&check->self_check);
+    start_due_checks();
+    if (!facts.known || last_home != topology_node(NO_SLOT))
+        publish();
+    last_home = topology_node(NO_SLOT);
+    call_waiters();
+}
+
+void health_check_hurry(void)
+{
+    for (size_t i = 0; i < watched_count(); i++)
+        watched(i)->is_hurried = true;
+    start_due_checks();
+}
+
+void health_check_await(void (*done)(void *context), void *context)
+{
+    struct waiter *waiter = alloc_zeroed(sizeof *waiter);
+    *waiter = (struct waiter){clock_now_us(), done, context, NULL};
+    LL_APPEND(waiters, waiter);
+}

@@ -1,0 +1,46 @@
+#include "upstream/monitor.h"
+
+#include "base/loop.h"
+#include "net/resolver.h"
+#include "settings/settings.h"
+#include "upstream/discovery.h"
+#include "upstream/health_check.h"
+#include "upstream/sentinel.h"
+#include "upstream/topology.h"
+#include "upstream/upkeep.h"
+
+enum {
+    TICK_US = 100 * MILLISECOND_US,
+};
+
+static void tick(void *context)
+{
+    loop_after(TICK_US, tick, context);
+    upkeep_tick();
+    sentinel_tick();
+    discovery_tick();
+    if (!sentinel_is_in_first_round())
+        health_check_tick();
+}
+
+static void check_now(void)
+{
+    if (!sentinel_is_in_first_round())
+        health_check_hurry();
+}
+
+void monitor_start(void)
+{
+    resolver_init();
+    topology_start();
+    if (settings->upstream.master_name)
+        sentinel_follow(topology_node(NO_SLOT));
+    settings_on_change(check_now);
+    loop_after(0, tick, NULL);
+}
+
+void monitor_check_then(void (*done)(void *context), void *context)
+{
+    health_check_await(done, context);
+    check_now();
+}
