@@ -54,11 +54,29 @@ static void merge_values(struct request *whole, struct args replies)
     parts_answer(whole, &reply);
 }
 
+/* Redis runs a command whole or not at all, so its bare error would say that nothing was written. */
+static bool fail_if_partly_written(struct request *whole, struct args replies)
+{
+    struct slice error = {0};
+    size_t failed = 0;
+    for (size_t i = 0; i < replies.count; i++)
+        if (frame_is_error(replies.at[i]) && failed++ == 0)
+            error = frame_text(replies.at[i]);
+    if (failed == 0 || failed == replies.count || !(whole->command->flags & COMMAND_WRITES))
+        return false;
+    error.size -= error.size > 0 && error.data[error.size - 1] == '.';
+    request_fail(whole,
+                 "%.*s. A part of this '%s' was written: lcnproxy split it over %zu slots, and %zu failed",
+                 (int)error.size, error.data, whole->command->name, replies.count, failed);
+    return true;
+}
+
 static void merge_by_its_tip(struct request *whole, struct args replies)
 {
     enum merge how;
     merge_by_tip(whole->command, &how);
-    parts_answer_merged(whole, how, replies);
+    if (!fail_if_partly_written(whole, replies))
+        parts_answer_merged(whole, how, replies);
 }
 
 static void send_part(struct parts *parts, struct words *words, int slot)

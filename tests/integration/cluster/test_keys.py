@@ -134,3 +134,23 @@ def test_a_user_with_few_rights_is_stamped_and_held_to_them_on_every_master(prox
         replies = app.pipeline(commands(f"MULTI; INCR {key}; INCR {tag}; EXEC"))
         assert replies[2].startswith("NOPERM") and replies[3].startswith("EXECABORT")
     assert client("ACL", "DELUSER", "app") == 1
+
+
+@pytest.mark.parametrize("failing, write, code", [
+    (("CONFIG", "SET", "maxmemory", 1), "MSET", "OOM"),
+    (("CONFIG", "SET", "min-replicas-to-write", 1), "DEL", "NOREPLICAS")])
+def test_a_split_write_that_fails_on_one_master_says_that_a_part_was_written(
+        cluster, client, tags, failing, write, code):
+    def words(*keys):
+        return [write, *(word for key in keys for word in ([key, "new"] if write == "MSET" else [key]))]
+
+    master = cluster.masters[1]
+    client.pipeline(("SET", tag, "old") for tag in tags)
+    master.call(*failing)
+    try:
+        error = client.error(*words(*tags))
+        assert error.startswith(code) and f"A part of this '{write.lower()}' was written" in error
+        assert "part" not in client.error(*words(tags[1], tags[1] + "other"))
+    finally:
+        master.call(*failing[:-1], 0)
+    assert [value == b"old" for value in client("MGET", *tags)] == [False, True, False]
