@@ -6,6 +6,7 @@
 #include <event2/event.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -302,6 +303,11 @@ void stream_pause(struct stream *stream, bool paused)
         event_del(&stream->readable);
     else
         event_add(&stream->readable, NULL);
+}
+
+bool stream_peer_has_ended(const struct stream *stream)
+{
+    return poll(&(struct pollfd){.fd = stream->fd, .events = POLLRDHUP}, 1, 0) == 1;
 }
 
 void stream_end_output(struct stream *stream)

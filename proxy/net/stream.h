@@ -49,6 +49,8 @@ struct buffer *stream_output(struct stream *stream);
 size_t stream_unsent(const struct stream *stream);
 
 void stream_pause(struct stream *stream, bool paused);
+/* Asks the kernel, which knows even while the stream is paused. */
+bool stream_peer_has_ended(const struct stream *stream);
 /* Offers the unconsumed input again. Not to be called from the input handler. */
 void stream_replay(struct stream *stream);
 /* Tells the peer, after what is still unsent, that no more will come. */

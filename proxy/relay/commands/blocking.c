@@ -75,7 +75,7 @@ static bool interrupt_one(struct client *client)
 
 void blocking_end_waits(struct client *client)
 {
-    bool has_left = client->stream.at_end || client->state == CLIENT_CLOSED;
+    bool has_left = client_has_left(client);
     if (!has_left && !stopping)
         return;
     while (interrupt_one(client))

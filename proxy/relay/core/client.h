@@ -76,7 +76,8 @@ struct client {
     struct stream stream;
     struct request_framer framer;
     enum client_state state;
-    bool backlogged; /* there is input that could not start yet */
+    bool backlogged;  /* there is input that could not start yet */
+    bool has_hung_up; /* its end has arrived, behind input that is not being read */
 
     struct request *queue;
     enum pipeline pipeline;
@@ -127,6 +128,11 @@ static inline void client_wake(struct client *client)
 /* Moves it on to one of the states between serving and closed, unless it is past that. */
 void client_wind_down(struct client *client, enum client_state state);
 void client_close(struct client *client, const char *reason);
+
+static inline bool client_has_left(const struct client *client)
+{
+    return client->state == CLIENT_CLOSED || client->stream.at_end || client->has_hung_up;
+}
 
 static inline bool client_is_in_transaction(const struct client *client)
 {

@@ -88,3 +88,20 @@ bool memory_may_hold(struct client *client, size_t size)
         memory_drop(client, "client-buffer-limit");
     return client->state != CLIENT_CLOSED;
 }
+
+/* Verbs leave half of the total alone. They can make do with less, while forwarded commands can only be
+ * dropped, and a buffer that grows is held twice for a moment. */
+bool memory_has_spare(const struct client *client, size_t size)
+{
+    return client->state != CLIENT_CLOSED &&
+           memory_held_by(client) + size <= (size_t)settings->client_buffer_limit &&
+           memory_in_use() + size <= (size_t)settings->total_buffer_limit / 2;
+}
+
+/* A page that stopped at the limit has gone past it by its last step. */
+void memory_check_own_reply(struct client *client, size_t size)
+{
+    if (size > (size_t)settings->client_buffer_limit + OUTPUT_LOW)
+        memory_drop(client, "client-buffer-limit");
+    memory_check_total();
+}

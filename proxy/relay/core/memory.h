@@ -1,8 +1,8 @@
 /* memory.h: keeping bounded what the proxy holds for a client.
  *
  * That is its unread input, its requests with their records and argument tables (in the queue, or set aside
- * in a transaction), replies that wait for earlier ones, and its unsent output. A client is slowed down where
- * that harms nobody else, and is closed where it would. */
+ * in a transaction), what its verbs work with, replies that wait for earlier ones, and its unsent output. A
+ * client is slowed down where that harms nobody else, and is closed where it would. */
 #pragma once
 
 #include "relay/core/client.h"
@@ -13,8 +13,9 @@ enum {
     /* Replies arrive whether or not the client reads, so the larger they are, the fewer are asked for. */
     MOST_EXPECTED_BYTES = 16 << 20,
     FIRST_GUESS_OF_REPLY_SIZE = 128 << 10,
-    OUTPUT_LOW = 1 << 20,  /* above this, no further command is started */
-    OUTPUT_HIGH = 8 << 20, /* above this, connections are paused if they can be */
+    MODEST_SIZE = 256 << 10, /* what a verb may take however short memory is */
+    OUTPUT_LOW = 1 << 20,    /* above this, no further command is started */
+    OUTPUT_HIGH = 8 << 20,   /* above this, connections are paused if they can be */
 };
 
 /* Whether there is room for another request. */
@@ -48,4 +49,8 @@ void memory_check_input(struct client *client, size_t unconsumed);
 void memory_check_total(void);
 /* Whether so much of an unfinished reply may be held. If not, the client has been closed. */
 bool memory_may_hold(struct client *client, size_t size);
+/* Whether a verb may take so much more. */
+bool memory_has_spare(const struct client *client, size_t size);
+/* Call when the proxy itself has made a reply of this size. The client may be closed. */
+void memory_check_own_reply(struct client *client, size_t size);
 void memory_drop(struct client *client, const char *setting);

@@ -1,5 +1,6 @@
 #include "relay/core/request.h"
 
+#include "relay/core/memory.h"
 #include "resp/reply_framer.h"
 
 #include <stdlib.h>
@@ -16,19 +17,26 @@ enum {
 void (*request_observer)(struct request *request, int64_t duration_us);
 
 static struct request *spares;
-static size_t spare_count, live_count;
+static size_t spare_count, live_count, held_bytes;
 
 /* Records */
 
 size_t request_record_bytes(void)
 {
-    return live_count * sizeof(struct request);
+    return live_count * sizeof(struct request) + held_bytes;
 }
 
 static void charge(struct request *request, size_t size)
 {
     request->size += size;
     request->client->queued_bytes += size;
+}
+
+static void hold(struct request *request, size_t size)
+{
+    charge(request, size - request->held);
+    held_bytes += size - request->held;
+    request->held = size;
 }
 
 static struct request *allocate(struct client *client)
@@ -155,6 +163,7 @@ struct request *request_set_aside(struct request *request)
 {
     struct client *client = request->client;
     struct request *stand_in = allocate(client);
+    hold(request, 0);
     DL_REPLACE_ELEM(client->queue, request, stand_in);
     request_move(request, REQUEST_SET_ASIDE);
     client->queued--;
@@ -220,6 +229,10 @@ void request_finish(struct request *request)
     request->interrupt = NULL;
     request_move(request, REQUEST_DONE);
     charge_reply(request);
+    if (request->held > 0)
+        hold(request, 0);
+    if (!request->answered && request->reply_charged > MODEST_SIZE)
+        memory_check_own_reply(client, request->reply_charged);
     if (request->finished)
         request->finished(request);
     else if (request == client->queue)
@@ -242,6 +255,28 @@ void request_fail(struct request *request, const char *format, ...)
 bool request_is_abandoned(const struct request *request)
 {
     return request->client->state == CLIENT_CLOSED;
+}
+
+bool request_client_has_left(const struct request *request)
+{
+    return client_has_left(request->client);
+}
+
+bool request_may_hold(struct request *request, size_t size)
+{
+    if (request->state == REQUEST_SET_ASIDE)
+        return true;
+    hold(request, 0);
+    charge_reply(request);
+    bool has_room = size + request->reply_charged <= MODEST_SIZE || memory_has_spare(request->client, size);
+    hold(request, has_room ? size : 0);
+    return has_room;
+}
+
+void request_fail_for_memory(struct request *request)
+{
+    request_fail(request, "ERR lcnproxy has no room for this reply within client-buffer-limit and "
+                          "total-buffer-limit. Ask for less, try again later, or raise them");
 }
 
 void request_deliver(struct request *request, struct slice bytes)

@@ -73,6 +73,7 @@ struct request {
     struct session *session; /* if set, a reference to the session that it uses in place of the client's */
     struct pooled *pooled;   /* from when it is sent until its reply handler returns */
     size_t size;             /* what it is charged to its client for, without the reply */
+    size_t held;             /* the part of that which its handler has declared */
     size_t reply_size, reply_charged;
     int64_t started_us;
     struct buffer kept, rewritten;
@@ -90,8 +91,17 @@ struct request {
 void request_finish(struct request *request);
 /* Finishes with an error in place of any reply so far. The message starts with its code. */
 void request_fail(struct request *request, const char *format, ...) PRINTF_LIKE(2);
-/* Whether the client has left, so that long work for it can stop. */
+/* Whether the client has been closed, so that no reply can reach it. */
 bool request_is_abandoned(const struct request *request);
+/* Whether long work for the client should stop. As for Redis, a client that ends its output has left. */
+bool request_client_has_left(const struct request *request);
+
+/* Call before each step of work that grows with the data. `size` is all that the handler holds, or is about
+ * to fetch, besides request->reply. It replaces the size given before, and counts towards the buffer limits
+ * until the request is finished. False means that there is no room for it: a handler that pages then finishes
+ * with the page so far, and any other with request_fail_for_memory. A modest request always has room. */
+MUST_CHECK bool request_may_hold(struct request *request, size_t size);
+void request_fail_for_memory(struct request *request);
 
 /* For the relay */
 
@@ -165,4 +175,5 @@ void request_push(struct client *client, struct slice frame);
 
 /* Told of each client's command as it ends, and how long it took unless it may have blocked. May be NULL. */
 extern void (*request_observer)(struct request *request, int64_t duration_us);
+/* What all requests take besides their buffers. */
 size_t request_record_bytes(void);

@@ -104,7 +104,7 @@ static void resume(struct deferred_call *call)
     if (client->backlogged)
         stream_replay(&client->stream);
     buffer_free(&client->refusal);
-    if (client->state != CLIENT_SERVING) {
+    if (client->state != CLIENT_SERVING || client->has_hung_up) {
         blocking_end_waits(client);
         close_if_done(client);
     }
@@ -154,8 +154,21 @@ static void close_idle_clients(void)
     }
 }
 
+/* A client with much input waiting is not read, so its end would go unseen for as long as a command blocks.
+ */
+static void notice_hang_ups(void)
+{
+    for (struct client *client = client_first(); client; client = client->next) {
+        if (client->stream.paused && !client_has_left(client) && stream_peer_has_ended(&client->stream)) {
+            client->has_hung_up = true;
+            client_wake(client);
+        }
+    }
+}
+
 static void tend(void *context)
 {
+    notice_hang_ups();
     close_idle_clients();
     pools_tend();
     auth_tend();
