@@ -7,23 +7,35 @@ from contextlib import ExitStack, closing
 
 from support import Proxy
 
+from . import mirror, tasks, workers
 from .faults import ClusterFaults, SentinelFaults
-from .mirror import Mirror
-from .tasks import Retrier, Scheduler
-from .workers import STALE_AFTER_MS, Appender, Cacher, RestrictedAppender, Sweeper, Tenant
 
 TOPOLOGIES = {"sentinel": SentinelFaults, "cluster": ClusterFaults}
-CREW = [Appender, Appender, RestrictedAppender, Cacher, Cacher, Sweeper, Scheduler, Scheduler, Retrier,
-        Tenant, Tenant, Mirror]
+CREW = [
+    *[workers.Appender, workers.Cacher, workers.Tenant] * 2, workers.RestrictedAppender, workers.Sweeper,
+    tasks.Scheduler, tasks.Scheduler, tasks.Retrier,
+    mirror.Mirror,
+]
 SIGNS_OF_WORK = ["writes acknowledged", "stale keys seen swept", "tasks fired", "tasks answered",
                  "rights checked", "changes mirrored", "mirrored keys compared"]
 
 
+def settings_of(index):
+    """What the crew asks of one proxy. Rules add up."""
+    settings = {"sweep_interval": "50ms"}
+    rules = [("cache:*", "OLDER-THAN", f"{workers.STALE_AFTER_MS}ms")]
+    for kind in dict.fromkeys(CREW):
+        asked = dict(kind.settings[index])
+        rules += asked.pop("sweep", [])
+        settings |= asked
+    return {**settings, "sweep": rules}
+
+
 def start_proxies(directory, redis, servers):
     """One has every right, and the other only those that the first release asked for."""
-    settings = {"sweep": ("cache:*", "OLDER-THAN", f"{STALE_AFTER_MS}ms"), "sweep_interval": "50ms"}
-    proxies = [Proxy(directory / "one", redis, changes_retention="1h", **settings),
-               Proxy(directory / "two", redis, upstream_user="lcnproxy", upstream_password="pw", **settings)]
+    proxies = [Proxy(directory / "one", redis, changes_retention="1h", **settings_of(0)),
+               Proxy(directory / "two", redis, upstream_user="lcnproxy", upstream_password="pw",
+                     **settings_of(1))]
     return [servers.enter_context(closing(proxy)).start() for proxy in proxies]
 
 
@@ -41,12 +53,13 @@ def plant_unstamped_key(faults):
         master.connect().reply("SET", "cache:unstamped", 1)
 
 
-def audit(workers, client, counts):
+def audit(crew, client, counts):
     violations = []
-    for worker in workers:
+    for worker in crew:
         violations += [*worker.violations, *worker.audit(client)]
         counts.update(worker.counts)
-    return violations + [f"the run proves nothing: no {sign}" for sign in SIGNS_OF_WORK if not counts[sign]]
+    signs = {*SIGNS_OF_WORK, *(sign for worker in crew for sign in worker.signs_of_work)}
+    return violations + [f"the run proves nothing: no {sign}" for sign in signs if not counts[sign]]
 
 
 def run(directory, topology, seed, rounds):
@@ -58,14 +71,15 @@ def run(directory, topology, seed, rounds):
         plant_unstamped_key(faults)
         faults.proxies = start_proxies(directory, faults.redis, servers)
         ports = [proxy.port for proxy in faults.proxies]
-        workers = [kind(f"{kind.__name__.lower()}{index}", ports, seed) for index, kind in enumerate(CREW)]
-        for worker in workers:
+        crew = [kind(f"{kind.__name__.lower()}{index}", ports, seed) for index, kind in enumerate(CREW)]
+        for worker in crew:
             servers.callback(worker.stopping.set)
+            worker.prepare(faults)
             worker.start()
-        faults.workers = workers
+        faults.workers = crew
         inflict(faults, rounds, counts)
-        for worker in workers:
+        for worker in crew:
             worker.stopping.set()
-        for worker in workers:
+        for worker in crew:
             worker.join()
-        return faults.violations + audit(workers, faults.proxies[0].connect(), counts), counts
+        return faults.violations + audit(crew, faults.proxies[0].connect(), counts), counts

@@ -22,6 +22,10 @@ class Worker(threading.Thread):
 
     # Sent first on each new connection.
     greeting = ()
+    # Settings for the first and the second proxy. `sweep` is a list of rules, which are added to the others.
+    settings = ({}, {})
+    # The counts that must not stay at 0.
+    signs_of_work = ()
     # For all workers. It is odd during a failover in which Redis may forget what it acknowledges.
     loss_phase = 0
 
@@ -41,6 +45,9 @@ class Worker(threading.Thread):
                 self.step()
         except Exception as error:
             self.violations.append(f"{self.name} met a reply that it could not have been owed: {error!r}")
+
+    def prepare(self, faults):
+        """The servers and proxies of `faults` are up, and no fault has happened yet."""
 
     def before_partial_loss(self, client):
         """One master of several is about to forget its last writes."""
