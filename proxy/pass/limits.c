@@ -22,6 +22,7 @@ struct limits limits_of(const struct conditions *conditions, const struct snapsh
         .written_by_ms = INT64_MAX,
         .unused_ms = MAX(conditions->unused_for_ms, 0),
         .unstamped = conditions->unstamped,
+        .doubts_stamps = conditions_any_on_writes(conditions) && !conditions->trusts_stamps,
     };
     if (conditions->below != CONDITION_UNSET)
         limits.below = conditions->below;
@@ -45,6 +46,21 @@ struct limits limits_join(struct limits a, struct limits b)
         .written_by_ms = MAX(a.written_by_ms, b.written_by_ms),
         .unused_ms = MIN(a.unused_ms, b.unused_ms),
         .unstamped = a.unstamped | b.unstamped,
+        .doubts_stamps = a.doubts_stamps & b.doubts_stamps,
+    };
+}
+
+struct limits limits_meet(struct limits a, struct limits b)
+{
+    if (limits_are_met_by_none(&a) || limits_are_met_by_none(&b))
+        return LIMITS_MET_BY_NONE;
+    return (struct limits){
+        .above = MAX(a.above, b.above),
+        .below = MIN(a.below, b.below),
+        .written_by_ms = MIN(a.written_by_ms, b.written_by_ms),
+        .unused_ms = MAX(a.unused_ms, b.unused_ms),
+        .unstamped = a.unstamped & b.unstamped,
+        .doubts_stamps = a.doubts_stamps | b.doubts_stamps,
     };
 }
 
@@ -56,8 +72,9 @@ bool limits_are_met_by_none(const struct limits *limits)
 void limits_encode(const struct limits *limits, struct words *words)
 {
     struct buffer text = {0};
-    buffer_printf(&text, "%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, limits->above,
-                  limits->below, limits->written_by_ms, limits->unused_ms, limits->unstamped);
+    buffer_printf(&text, "%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64,
+                  limits->above, limits->below, limits->written_by_ms, limits->unused_ms, limits->unstamped,
+                  limits->doubts_stamps);
     words_add(words, buffer_slice(&text));
     buffer_free(&text);
 }

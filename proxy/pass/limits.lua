@@ -4,7 +4,7 @@ local judges = {}
 
 local function new_judge(limits)
     local above, below, written_by_ms, unused_ms, unstamped =
-        string.match(limits, '^(%S+) (%S+) (%S+) (%S+) (%S+)$')
+        string.match(limits, '^(%S+) (%S+) (%S+) (%S+) (%S+)')
     above, below = tonumber(above), tonumber(below)
     written_by_ms, unused_ms = tonumber(written_by_ms), tonumber(unused_ms)
     return function(key, lcn, written_ms, stamp)

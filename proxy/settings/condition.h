@@ -15,8 +15,8 @@ struct conditions {
     int64_t lag;
     int64_t older_than_ms;
     int64_t unused_for_ms;
-    bool unstamped;         /* keys without a stamp are judged too, by Redis's idle clock alone */
-    bool has_bare_duration; /* one was given without a unit, and so in seconds */
+    bool unstamped;     /* keys without a stamp are judged too, by Redis's idle clock alone */
+    bool trusts_stamps; /* a stamp counts as the last write even if a write could have gone unstamped */
 };
 
 #define NO_CONDITIONS                                                                                        \
@@ -28,11 +28,15 @@ enum condition_result {
     CONDITION_INVALID, /* `error` names the condition and says what it accepts */
 };
 
-/* Reads one condition, or UNSTAMPED. One that is given twice keeps its stricter value. */
+/* Reads one condition, UNSTAMPED or TRUST-STAMPS. A condition that is given twice keeps its stricter value.
+ */
 MUST_CHECK enum condition_result condition_parse(struct args args, size_t *at, struct conditions *conditions,
                                                  struct buffer *error);
-/* Once all are read: whether they can stand together. If not, `error` says why. */
+/* Once all are read: whether they can stand together in a rule, or in a command. If not, `error` says why. */
+MUST_CHECK bool conditions_agree_in_rule(const struct conditions *conditions, struct buffer *error);
 MUST_CHECK bool conditions_agree(const struct conditions *conditions, struct buffer *error);
 bool conditions_any(const struct conditions *conditions);
+/* Whether any is OLDER-THAN, BELOW or LAG, which ask only about writes. */
+bool conditions_any_on_writes(const struct conditions *conditions);
 /* Appends them as condition_parse reads them. */
 void conditions_format(const struct conditions *conditions, struct buffer *out);

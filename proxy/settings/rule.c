@@ -77,7 +77,7 @@ static bool parse_words(struct rule_list *rules, struct args words, struct buffe
         if (!read_term(words, &at, &rule, error))
             return false;
     }
-    if (!conditions_agree(&rule.conditions, error))
+    if (!conditions_agree_in_rule(&rule.conditions, error))
         return false;
     if (rule.never == conditions_any(&rule.conditions)) {
         buffer_printf(error, rule.never ? "'never' is not a condition, and cannot stand beside one"

@@ -50,11 +50,7 @@ void rule_checks_warn(const struct snapshot *snapshot, int db)
 static void warn_of_duration(const struct sweep_rule *rule)
 {
     int64_t duration_ms = MAX(rule->conditions.older_than_ms, rule->conditions.unused_for_ms);
-    if (rule->conditions.has_bare_duration)
-        log_warning("the sweep rule '%s' has a bare number as its duration, which means seconds: give it a "
-                    "unit, as in 30d",
-                    rule->text.data);
-    else if (duration_ms != CONDITION_UNSET && duration_ms < MINUTE_MS)
+    if (duration_ms != CONDITION_UNSET && duration_ms < MINUTE_MS)
         log_warning("the sweep rule '%s' has a duration of under a minute", rule->text.data);
 }
 

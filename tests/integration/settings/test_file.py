@@ -58,7 +58,7 @@ def test_every_way_of_saving_reads_the_same(text, redis, start_proxy):
     ("sweep a:*", "a pattern and a condition"),
     ("sweep a:* BELOW", "BELOW needs an integer"),
     ("sweep a:* LAG -1", "LAG needs an integer"),
-    ("sweep a:* OLDER-THAN 30 d", "'d' is not a condition"),
+    ("sweep a:* OLDER-THAN 30 d", "ambiguous without a unit"),
     ("sweep a:* LAG 5 never", "'never' is not a condition"),
     ("sweep a:* UNUSED-FOR 191d", "at most 190 days"),
     ('sweep "a:* never', "'sweep': unbalanced quotes"),

@@ -48,12 +48,20 @@ def test_a_rule_reaches_unstamped_keys_and_still_drops_dead_stamps(start_proxy, 
 @pytest.mark.parametrize("words, complaint", [
     ("OLDER-THAN 3M", "ambiguous"), ("UNUSED-FOR 1.5M", "ambiguous"), ("UNSTAMPED", "only condition"),
     ("OLDER-THAN 1d UNSTAMPED", "only condition"), ("UNUSED-FOR 1d BELOW 5 UNSTAMPED", "only condition"),
-    ("UNUSED-FOR 0 UNSTAMPED", "above 0"), ("UNUSED-FOR 28w", "190 days"),
+    ("UNUSED-FOR 0 UNSTAMPED", "above 0"), ("UNUSED-FOR 30", "without a unit"),
+    ("OLDER-THAN 1.5", "without a unit"), ("TRUST-STAMPS", "needs a condition"),
 ])
 def test_conditions_that_could_mislead_are_refused_everywhere(client, words, complaint):
     for command in (["SWEEP"], ["SCAN", 0], ["REPORT"]):
         assert complaint in client.error("LCN", *command, *words.split())
     assert complaint in client.error("PROXY", "CONFIG", "SET", "sweep", f"* {words}")
+
+
+def test_only_a_rule_may_ask_for_more_than_the_idle_clock_spans(client):
+    assert "190 days" in client.error("LCN", "SWEEP", "UNUSED-FOR", "28w")
+    rules = "a UNUSED-FOR 400d\nb OLDER-THAN 1d TRUST-STAMPS"
+    set_rules(client, rules)
+    assert client("PROXY", "CONFIG", "GET", "sweep")[1] == rules.encode()
 
 
 def test_bad_rules_and_options_are_refused(client):
@@ -76,12 +84,10 @@ def test_a_rule_can_be_for_one_database(start_proxy, redis):
 
 
 def test_suspicious_durations_are_warned_of(start_proxy, redis):
-    proxy = start_proxy(redis, sweep=[("a", "OLDER-THAN", 3600), ("b", "UNUSED-FOR", "30s"),
-                                      ("c", "OLDER-THAN", "1m")])
+    proxy = start_proxy(redis, sweep=[("b", "UNUSED-FOR", "30s"), ("c", "OLDER-THAN", "1m")])
     settled(proxy)
     warnings = [line for line in proxy.log.splitlines() if "warning" in line]
-    assert len(warnings) == 2 and "'a OLDER-THAN 3600' has a bare" in warnings[0]
-    assert "under a minute" in warnings[1]
+    assert len(warnings) == 1 and "'b UNUSED-FOR 30s' has a duration of under a minute" in warnings[0]
 
 
 @pytest.mark.parametrize("seed", [1, 2])
