@@ -5,6 +5,7 @@ source scripts/local-servers.sh
 
 folder=$(mktemp -d)
 trap 'stop_servers; rm -rf "$folder"' EXIT
+export STATE_DIRECTORY=$folder/state
 
 call() {
     redis-cli -e -s "$folder/proxy.sock" "$@"

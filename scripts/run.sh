@@ -56,6 +56,7 @@ if [[ -n ${UPSTREAM:-} ]]; then
     described=${UPSTREAM##*@}
 else
     mkdir -p "$data"
+    export STATE_DIRECTORY=$data/state # archives stay beside the private Redis that they come from
     exec {lock}> "$data/lock"
     flock --nonblock "$lock" || fail "Another 'make run' uses $data. Choose another folder with RUN_DIR=."
     if [[ ${CLUSTER:-0} == 0 ]]; then start_standalone; else start_cluster; fi

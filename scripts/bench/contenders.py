@@ -76,6 +76,7 @@ class Servers(ExitStack):
         folder = self.enter_context(tempfile.TemporaryDirectory(prefix="lcnproxy-bench-"))
         Path(folder, "config").write_text(config + "\n")
         process = self.enter_context(subprocess.Popen([program, *command[1:]], cwd=folder,
+                                                      env={**os.environ, "STATE_DIRECTORY": folder},
                                                       stdout=subprocess.DEVNULL))
         self.callback(process.kill)
         server = Server(port, process.pid)

@@ -25,7 +25,9 @@ class Proxy(Server):
                  **settings):
         super().__init__(directory, port, getattr(upstream, "password", None))
         self.program = program
-        self.environment = {"UBSAN_OPTIONS": "print_stacktrace=1", **os.environ, **(env or {})}
+        self.state_dir = self.directory / "state"  # its own, as if each proxy had a host to itself
+        self.environment = {"UBSAN_OPTIONS": "print_stacktrace=1", **os.environ,
+                            "STATE_DIRECTORY": str(self.state_dir), **(env or {})}
         self.file = self.directory / "lcnproxy.conf"
         if file is not None:
             self.file.write_text(file)
