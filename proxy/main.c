@@ -7,7 +7,7 @@
 #include "net/tls.h"
 #include "relay/relay.h"
 #include "stamp/usage.h"
-#include "timeouts/timeouts.h"
+#include "tasks/tasks.h"
 #include "upstream/monitor.h"
 
 #include <event2/event.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "timeouts/timeouts.h"
+#include "tasks/tasks.h"
 
 /* False if a section is unknown, and `error` then lists the known ones. */
 MUST_CHECK bool info_check(struct args asked, struct buffer *error);

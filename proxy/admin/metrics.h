@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/metrics.h"
-#include "timeouts/timeouts.h"
+#include "tasks/tasks.h"
 
 struct section {
     const char *name;

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "timeouts/timeouts.h"
+#include "tasks/tasks.h"
 
 void prometheus_write(const struct task_counts *counts, struct buffer *out);

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "timeouts/timeouts.h"
+#include "tasks/tasks.h"
 
 typedef void (*timely_counts_done)(void *context, const struct task_counts *counts);
 

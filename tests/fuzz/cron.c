@@ -1,7 +1,7 @@
 /* Cron expressions and zones. The input is a byte for the time, an expression, and after a line break a zone.
  * A refusal must say why. What is accepted must have ticks that rise, and none between two of them. */
 #include "fuzz.h"
-#include "timeouts/calendar/calendar.h"
+#include "tasks/calendar.h"
 
 static int64_t tick_after(struct slice expression, struct slice zone, int64_t after_ms)
 {

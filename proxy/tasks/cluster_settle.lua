@@ -1,0 +1,18 @@
+-- Takes the result of cluster_push.lua back to the partition, and ends the task leases. Tasks that changed
+-- meanwhile are left alone. ARGV: the partition's slot and the result.
+--#include "tasks/settle.lua"
+local delivery = cmsgpack.unpack(ARGV[2])
+
+lift_memory_check(QUEUES)
+if delivery.seen then settle_poll(delivery, delivery.seen) end
+for _, sent in ipairs(delivery.tasks) do
+    local task = load_tasks({sent.id})[1]
+    if task.ticket == sent.ticket and sent.outcome then
+        isolate(settle_push, task, sent.outcome)
+    elseif task.ticket == sent.ticket then
+        -- The ticket was under the floor, which happens only if the partition lost its last ticket's number.
+        isolate(put_off, task, 100)
+    end
+end
+write_dispatch()
+return report(next_wake(PENDING, DELIVERED, WATCHED, tonumber(ARGV[1]), now), now_us)

@@ -1,0 +1,20 @@
+/* dispatcher.h: moves due tasks to their queues.
+ *
+ * The dispatcher keeps, for each partition, the time at which it is next due, and one timer for the earliest.
+ * Then it makes a claim: a script that takes some of the due tasks and says when to come again. On one server
+ * that script also pushes them and records the result. In a Cluster it returns a delivery for each queue,
+ * which the dispatcher carries to the queue's slot and back.
+ *
+ * The proxy's clock only says when to ask. Whether a task is due is decided in Redis, so any number of
+ * proxies may ask at once, and all that a proxy remembers between claims can be lost without harm. */
+#pragma once
+
+#include "tasks/partition.h"
+
+void dispatcher_start(void);
+void dispatcher_stop(void);
+
+/* Says that the partition has work after this long. Being wrong costs one call that finds nothing. */
+void dispatcher_expect(struct partition *partition, int64_t delay_us);
+/* Takes what `news` in life.lua returns: when there is work, and what has failed. */
+void dispatcher_take_news(struct partition *partition, const redisReply *news);

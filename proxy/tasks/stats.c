@@ -1,0 +1,3 @@
+#include "tasks/stats.h"
+
+struct timeout_stats timeout_stats;

@@ -1,3 +1,0 @@
--- The actions of changes.lua alone; see inline_set.lua.
---#include "timeouts/actions/changes.lua"
-return run_change(ARGV[1])

@@ -1,3 +1,0 @@
-#include "timeouts/stats.h"
-
-struct timeout_stats timeout_stats;
