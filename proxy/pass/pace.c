@@ -19,10 +19,12 @@ enum {
 struct node_account {
     const struct node *node;
     struct pace_account account;
+    int64_t clock_ahead_us; /* the node's clock less the proxy's, when its last TIME arrived */
     struct node_account *next;
 };
 
 struct stopwatch {
+    struct node *node;
     int64_t sent_at_us;
     int64_t started_us; /* by Redis's clock; 0 if it would not tell */
     pace_measured measured;
@@ -31,7 +33,7 @@ struct stopwatch {
 
 static struct node_account *accounts;
 
-struct pace_account *pace_account_of(const struct node *node)
+static struct node_account *entry_of(const struct node *node)
 {
     struct node_account *entry;
     LL_SEARCH_SCALAR(accounts, entry, node, node);
@@ -40,7 +42,17 @@ struct pace_account *pace_account_of(const struct node *node)
         entry->node = node;
         LL_PREPEND(accounts, entry);
     }
-    return &entry->account;
+    return entry;
+}
+
+struct pace_account *pace_account_of(const struct node *node)
+{
+    return &entry_of(node)->account;
+}
+
+int64_t pace_clock_ms(const struct node *node)
+{
+    return (clock_now_us() + entry_of(node)->clock_ahead_us) / MILLISECOND_US;
 }
 
 void pace_charge(struct pace_account *account, int64_t spent_us, int64_t percent)
@@ -64,6 +76,8 @@ static void on_started(void *context, const redisReply *reply)
 {
     struct stopwatch *stopwatch = context;
     stopwatch->started_us = read_time(reply);
+    if (stopwatch->started_us > 0)
+        entry_of(stopwatch->node)->clock_ahead_us = stopwatch->started_us - clock_now_us();
 }
 
 /* The round trip is the upper bound, and stands in if TIME failed or the clock was set meanwhile. */
@@ -72,6 +86,8 @@ static void on_stopped(void *context, const redisReply *reply)
     struct stopwatch stopwatch = *(struct stopwatch *)context;
     free(context);
     int64_t spent_us = read_time(reply) - stopwatch.started_us;
+    if (read_time(reply) > 0)
+        entry_of(stopwatch.node)->clock_ahead_us = read_time(reply) - clock_now_us();
     int64_t round_trip_us = clock_now_us() - stopwatch.sent_at_us;
     bool is_known = stopwatch.started_us > 0 && spent_us >= 0 && spent_us < round_trip_us;
     stopwatch.measured(stopwatch.context, is_known ? spent_us : round_trip_us);
@@ -80,7 +96,7 @@ static void on_stopped(void *context, const redisReply *reply)
 static void ask_time(const struct control_call *beside, control_done done, struct stopwatch *stopwatch)
 {
     struct control_call call = {
-        .node = beside->node, .db = beside->db, .slot = NO_SLOT, .probe = beside->probe};
+        .node = stopwatch->node, .db = beside->db, .slot = NO_SLOT, .probe = beside->probe};
     call.words = WORDS("TIME");
     control_send(&call, done, stopwatch);
 }
@@ -89,6 +105,7 @@ void pace_send(struct control_call *call, control_done done, pace_measured measu
 {
     struct stopwatch *stopwatch = alloc_zeroed(sizeof *stopwatch);
     *stopwatch = (struct stopwatch){.sent_at_us = clock_now_us(), .measured = measured, .context = context};
+    stopwatch->node = call->node ? call->node : topology_node(call->slot);
     ask_time(call, on_started, stopwatch);
     control_send(call, done, context);
     ask_time(call, on_stopped, stopwatch);

@@ -19,9 +19,13 @@ struct pace_account *pace_account_of(const struct node *node);
 void pace_charge(struct pace_account *account, int64_t spent_us, int64_t percent);
 int64_t pace_pause_us(const struct pace_account *account);
 
+/* The node's clock, as of the last call that was timed there and the time since. It errs on the early side.
+ */
+int64_t pace_clock_ms(const struct node *node);
+
 typedef void (*pace_measured)(void *context, int64_t spent_us);
 
-/* Like control_send, for a call that names its node. `measured` runs once too, normally just after `done`. */
+/* Like control_send. `measured` runs once too, normally just after `done`. */
 void pace_send(struct control_call *call, control_done done, pace_measured measured, void *context);
 
 enum {

@@ -1,27 +1,38 @@
-/* runner.h: the passes that are running, and the order of their walks.
- *
- * All walks take their snapshots when the pass starts. Then the nodes are walked side by side, and each
- * node's databases one after another. The pass ends with its last walk. */
+/* runner.h: starting a pass with struct options. New code uses pass.h. */
 #pragma once
 
-#include "base/loop.h"
 #include "pass/walk.h"
 
-/* Give the pass at least one walk before returning to the loop. */
-struct pass *runner_start(const struct pass_kind *kind, const struct options *options);
-struct walk *runner_add_walk(struct pass *pass, struct node *node, int db);
-/* Runs a pass over the request's database, and answers when it ends or, with ASYNC, has begun.
- * Returns NULL if it has refused the request. No step is taken before it returns. */
-struct pass *runner_start_command(const struct pass_kind *kind, const struct options *options,
-                                  struct request *request);
+static inline struct pass *runner_keep_options(struct pass *pass, const struct options *options)
+{
+    if (!pass)
+        return NULL;
+    pass->options = *options;
+    pass->options.match = slice_copy(options->match);
+    pass->options.prefix = slice_copy(options->prefix);
+    pass->options.request = NULL;
+    pass_set_match(pass, options->match);
+    return pass;
+}
 
-/* The oldest running pass; `next` leads to the others. */
-const struct pass *runner_first(void);
+static inline struct pass *runner_start(const struct pass_kind *kind, const struct options *options)
+{
+    return runner_keep_options(pass_start(kind, NULL, false), options);
+}
 
-/* A pass ends once its calls in flight are answered. `error` may be NULL. */
-void runner_stop(struct pass *pass, const char *error);
-void runner_stop_all(const char *error);
-/* Calls back once no pass that was told to stop is running, which may be at once. */
-void runner_when_stopped(loop_callback callback, void *context);
-/* Whether a pass has been told to stop, and has yet to end. */
-bool runner_is_stopping(void);
+static inline struct pass *runner_start_command(const struct pass_kind *kind, const struct options *options,
+                                                struct request *request)
+{
+    struct pass *pass =
+        runner_keep_options(pass_start(kind, request, options->given & OPTION_ASYNC), options);
+    if (pass)
+        pass_walk_database(pass, request->db);
+    return pass;
+}
+
+#define runner_add_walk pass_add_walk
+#define runner_first pass_first
+#define runner_stop pass_stop
+#define runner_stop_all pass_stop_all
+#define runner_when_stopped pass_when_stopped
+#define runner_is_stopping pass_any_is_stopping

@@ -1,26 +1,10 @@
 /* scan_step.h: one read-only step through the stamps, which may cover several slots of one node. */
 #pragma once
 
-#include "pass/batch.h"
+#include "pass/walk.h"
 
 enum {
     STEP_NAME_BYTES = 262144, /* a step ends once it has met this much in names */
-};
-
-/* What a sweep is going through. */
-enum position_part {
-    PART_UNCHOSEN,
-    PART_STAMPS,
-    PART_DEAD_STAMPS, /* only to drop those, and then through the keys */
-    PART_KEYS,
-};
-
-struct position {
-    enum position_part part;
-    int slot;       /* NO_SLOT outside a Cluster */
-    int64_t cursor; /* in that slot's hash */
-    int width;      /* how many more slots the next step may enter */
-    bool finished;
 };
 
 struct position position_first(void);

@@ -1,11 +1,7 @@
-/* summary.h: the one line that a pass leaves behind, in the log and for LCN STATUS. */
+/* summary.h: new code uses pass.h. */
 #pragma once
 
 #include "pass/pass.h"
 
-/* Logs and counts a pass that has ended. */
-void summary_record(const struct pass *pass);
-
-/* Empty before the first. */
-struct slice summary_of_last_command(void);
-struct slice summary_of_last_background(void);
+#define summary_of_last_command() pass_last_line(false)
+#define summary_of_last_background() pass_last_line(true)

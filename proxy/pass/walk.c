@@ -1,6 +1,6 @@
 #include "pass/walk.h"
 
-#include "base/loop.h"
+#include "pass/keys.h"
 #include "settings/settings.h"
 
 #include <stdlib.h>
@@ -28,8 +28,7 @@ static void on_pause_over(void *context)
     struct pass *pass = walk->pass;
     int64_t owed_us = walk->owes_pause ? pace_pause_us(account_of(walk)) : 0;
     walk->owes_pause = false;
-    if (pass->request && request_is_abandoned(pass->request))
-        pass_note_stop(pass);
+    pass_check_client(pass);
     if (pass->stopping)
         walk_end(walk);
     else if (owed_us > 0)
@@ -51,6 +50,11 @@ void walk_wake(struct walk *walk)
         timer_start(walk->pause, 0);
 }
 
+static struct position first_position(void)
+{
+    return (struct position){.slot = topology_is_cluster() ? 0 : NO_SLOT};
+}
+
 static void clear_step(struct step *step)
 {
     batch_free(&step->keys);
@@ -65,7 +69,7 @@ static void take_step(struct walk *walk)
             pace_step_size(walk->step_size, walk->step.longest_call_us, walk->step.listed_bytes);
     clear_step(&walk->step);
     if (walk->position.finished)
-        walk_end(walk);
+        keys_finish_walk(walk);
     else
         walk->pass->kind->step(walk);
 }
@@ -75,7 +79,18 @@ void walk_run(struct walk *walk)
     walk->state = WALK_RUNNING;
     walk->is_paced = !walk->pass->request;
     clear_step(&walk->step); /* the snapshot was no step */
-    walk_pause(walk, take_step);
+    walk->owes_pause = walk->is_paced;
+    pause_for(walk, walk->first_pause_us, take_step);
+}
+
+void walk_queue_again(struct walk *walk, int64_t pause_us)
+{
+    free(walk->slots);
+    walk->slots = NULL;
+    walk->saw_its_slots = false;
+    walk->position = first_position();
+    walk->first_pause_us = pause_us;
+    walk->state = WALK_QUEUED;
 }
 
 void walk_advance(struct walk *walk)
@@ -85,7 +100,7 @@ void walk_advance(struct walk *walk)
     walk->pass->checked += walk->step.checked;
     walk->failures = 0;
     if (walk->position.finished)
-        walk_end(walk);
+        keys_finish_walk(walk);
     else
         walk_pause(walk, take_step);
 }
@@ -103,7 +118,7 @@ void walk_fail(struct walk *walk, const char *error)
 void walk_end(struct walk *walk)
 {
     walk->state = WALK_ENDED;
-    walk->on_queued_or_ended(walk);
+    pass_take_turn(walk);
 }
 
 static size_t bytes_in(const redisReply *reply) /* NOLINT(misc-no-recursion): as deep as our own replies */
@@ -147,37 +162,86 @@ void walk_send(struct walk *walk, struct control_call *call, walk_reader reader)
         return;
     }
     call->db = walk->db;
-    call->slot = NO_SLOT;
     if (!call->node)
         call->node = walk->node;
+    if (call->node)
+        call->slot = NO_SLOT;
     walk->reader = reader;
     walk->calls_being_timed++;
     pace_send(call, on_reply, on_timed, walk);
 }
 
+/* Stages */
+
+static void on_stage_reply(struct walk *walk, const redisReply *reply)
+{
+    struct step *step = &walk->step;
+    step->stage->read(walk, reply);
+    batch_drop_first(step->staged, batch_step_count(step->staged));
+    stage_run(walk, step->stage, step->staged);
+}
+
+struct node *stage_node(const struct walk *walk, const struct stage *stage, const struct batch *batch)
+{
+    return stage->follows_keys || !walk->node ? topology_node(batch->at[0].slot) : walk->node;
+}
+
+void stage_run(struct walk *walk, const struct stage *stage, struct batch *batch)
+{
+    if (batch->count == 0) {
+        stage->then(walk);
+        return;
+    }
+    walk->step.stage = stage;
+    walk->step.staged = batch;
+    struct control_call call = {.script = stage->script};
+    call.probe = !stage->writes || walk->pass->kind->only_looks;
+    call.node = stage_node(walk, stage, batch);
+    if (stage->add_terms)
+        stage->add_terms(walk, &call.words);
+    batch_encode(batch, &call.words);
+    walk_send(walk, &call, on_stage_reply);
+}
+
+/* Permits */
+
+void walk_permit(struct walk *walk, walk_action then)
+{
+    walk->permit_until_ms = pace_clock_ms(walk->node ? walk->node : topology_node(NO_SLOT)) + PERMIT_MS;
+    if (walk->pass->stopping)
+        walk_end(walk);
+    else
+        then(walk);
+}
+
+/* Starting and freeing */
+
 static void on_snapshot(struct walk *walk, const redisReply *reply)
 {
     walk->snapshot = snapshot_of(reply);
-    walk->position.finished = walk_size(walk) == 0;
+    walk->size = walk->walks_stamps ? walk->snapshot.stamp_count : walk->snapshot.key_count;
     walk->state = WALK_QUEUED;
-    walk->on_queued_or_ended(walk);
+    pass_take_turn(walk);
 }
 
-struct walk *walk_new(struct pass *pass, struct node *node, int db, walk_action on_queued_or_ended)
+struct walk *walk_new(struct pass *pass, struct node *node, int db)
 {
     struct walk *walk = alloc_zeroed(sizeof *walk);
     *walk = (struct walk){
         .pass = pass,
         .node = node,
         .db = db,
+        .own = pass->kind->walk_size > 0 ? alloc_zeroed(pass->kind->walk_size) : NULL,
+        .state = node && !pass->stopping ? WALK_STARTING : WALK_QUEUED,
         .walks_stamps = pass->kind->walks_stamps,
-        .on_queued_or_ended = on_queued_or_ended,
-        .position = position_first(),
+        .position = first_position(),
         .step_size = PACE_FIRST_STEP_SIZE,
         .pause = timer_new(on_pause_over, walk),
     };
-    struct control_call call = snapshot_call(node, db);
-    walk_send(walk, &call, on_snapshot);
+    if (walk->state == WALK_STARTING) {
+        struct control_call call = snapshot_call(node, db);
+        walk_send(walk, &call, on_snapshot);
+    }
     return walk;
 }
 
@@ -185,12 +249,9 @@ void walk_free(struct walk *walk)
 {
     timer_free(walk->pause);
     clear_step(&walk->step);
+    free(walk->slots);
+    free(walk->own);
     walk->pass = NULL;
     if (walk->calls_being_timed == 0)
         free(walk);
-}
-
-int64_t walk_size(const struct walk *walk)
-{
-    return walk->walks_stamps ? walk->snapshot.stamp_count : walk->snapshot.key_count;
 }

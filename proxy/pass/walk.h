@@ -1,17 +1,22 @@
-/* walk.h: a pass's way through one database on one node. It has one call in flight, or waits for one thing.
+/* walk.h: a pass's way through one database on one master, and what its steps may do.
  *
- * A step is a chain of calls that ends in walk_advance. A step that fails is taken again from its first call,
- * which only reads, so nothing of unknown outcome is ever sent twice. Every call is timed (pace.h). That sets
- * the size of the next step and, if no client waits for the pass, the pause before it. */
+ * A step is a chain of calls, or of any other waits, that ends in walk_advance, walk_fail or walk_end. A step
+ * that fails is taken again from its first call, which must only read, so nothing of unknown outcome is ever
+ * sent twice. Every call is timed (pace.h). That sets the size of the next step and, if no client waits for
+ * the pass, the pause before it. */
 #pragma once
 
+#include "pass/batch.h"
 #include "pass/pace.h"
 #include "pass/pass.h"
-#include "pass/scan_step.h"
 
 typedef void (*walk_action)(struct walk *walk);
 /* Never gets an error. */
 typedef void (*walk_reader)(struct walk *walk, const redisReply *reply);
+
+enum {
+    PERMIT_MS = 2000,
+};
 
 enum walk_state {
     WALK_STARTING, /* its snapshot has been asked for */
@@ -20,17 +25,37 @@ enum walk_state {
     WALK_ENDED,
 };
 
+/* What a sweep is going through. */
+enum position_part {
+    PART_UNCHOSEN,
+    PART_STAMPS,
+    PART_DEAD_STAMPS, /* only to drop those, and then through the keys */
+    PART_KEYS,
+};
+
+/* How far a walk has come. A kind with a source of its own gives the fields before `finished` their meaning.
+ */
+struct position {
+    enum position_part part;
+    int slot;       /* NO_SLOT outside a Cluster */
+    int64_t cursor; /* in that slot's hash */
+    int width;      /* how many more slots the next step may enter */
+    bool finished;
+};
+
 /* What lasts until the step ends, and is zeroed before the next. */
 struct step {
     struct position reached;
     int64_t checked;
     struct batch keys;
     struct batch carried; /* what one call leaves for a later one, besides the keys */
+    int64_t room;         /* see room.h */
 
-    const struct stage *stage; /* see stage.h */
+    /* The rest is this folder's own. */
+    const struct stage *stage;
     struct batch *staged;
-    int64_t room; /* see commands/room.h */
-
+    const struct listing *listing;
+    walk_action after_listing;
     bool has_listed;     /* its first call is answered */
     size_t listed_bytes; /* in that answer */
     int64_t longest_call_us;
@@ -38,37 +63,58 @@ struct step {
 
 struct walk {
     struct pass *pass;
-    struct node *node;
+    struct node *node; /* NULL if its calls go where their slots are */
     int db;
-    bool walks_stamps; /* rather than the keys; as its kind does, unless whoever adds it says otherwise */
+    void *own; /* the kind's, zeroed at the start */
     enum walk_state state;
-    walk_action on_queued_or_ended;
-
-    struct snapshot snapshot; /* from the start of the pass; only the counter is kept up to date */
+    struct snapshot snapshot; /* from the start of the pass */
     struct position position;
-    int64_t checked;
     struct step step;
-    int failures;      /* of steps in a row */
-    int64_t step_size; /* how many keys or stamps a step's first call should ask for */
+    int64_t step_size; /* how many keys a step should ask its source for */
+    int64_t checked;
+    int failures; /* of steps in a row */
+    int64_t answered_at_us;
+    int64_t permit_until_ms; /* see walk_permit */
 
-    /* 0 for a part of sweep-time-percent. A step may set it, to give the walk a share of its own. */
-    int64_t time_percent;
+    /* A step may set these. */
+    int64_t size;         /* how many there are to check, for its progress. At first, the database's keys */
+    int64_t time_percent; /* 0 for a part of sweep-time-percent; else the walk has this share for itself */
+    bool walks_stamps;    /* as its kind does, unless whoever adds it says otherwise */
+
+    /* The rest is this folder's own. */
+    bool is_paced; /* it runs with no client waiting for it */
     struct pace_account own_account;
     int calls_being_timed; /* the walk's memory outlives walk_free until there is none */
-    bool is_paced;         /* it runs with no client waiting for it */
-
-    walk_reader reader; /* these two are of the last call */
-    int64_t answered_at_us;
+    walk_reader reader;    /* of the last call */
     struct timer *pause;
     walk_action after_pause;
     bool owes_pause; /* whose length is not yet known */
+    int64_t first_pause_us;
+    bool *slots; /* in a Cluster, whether each has been at rest on the node since the walk began */
+    int64_t slots_checked_us;
+    bool saw_its_slots; /* it reached the end of its keys, and was not ended before */
     struct walk *next;
 };
 
 /* For the steps of each kind of pass. The walk may be freed before any of these returns. */
 
-/* Sends a call to the walk's database, on the walk's node unless it names another. */
+/* Adds the next keys of the database to step.keys, notes how far the step has reached, and goes on with
+ * `then`. Each key that exists throughout the pass comes at least once, even if its slot moves. */
+void walk_list_keys(struct walk *walk, walk_action then);
+/* The same by another read-only script, which may leave keys out. Its arguments are SCAN's cursor and count,
+ * then its terms. It returns the next cursor, the keys, and how many of the clients' keys it looked at. */
+struct listing {
+    struct script *script;
+    void (*add_terms)(const struct walk *walk, struct words *words);
+};
+void walk_list_keys_by(struct walk *walk, const struct listing *listing, walk_action then);
+/* Sends a call to the walk's database, on the walk's node unless it names another. An error goes to
+ * walk_fail, and a pass that is stopping sends nothing. A walk has one such call in flight at a time. */
 void walk_send(struct walk *walk, struct control_call *call, walk_reader reader);
+/* Goes on once the pass is known not to be stopped, with the shared state as it is now. A script that deletes
+ * must refuse to when its node's clock is past walk->permit_until_ms: LCN STOP waits that long at most for a
+ * proxy that does not answer. */
+void walk_permit(struct walk *walk, walk_action then);
 /* Goes on after the pause that the node is owed. */
 void walk_pause(struct walk *walk, walk_action action);
 /* Ends the step, and takes the next from where it has reached. */
@@ -77,14 +123,32 @@ void walk_advance(struct walk *walk);
 void walk_fail(struct walk *walk, const char *error);
 void walk_end(struct walk *walk);
 
-/* For the runner */
+/* Putting a batch through a script. That takes several calls if one would keep Redis too long. */
+struct stage {
+    struct script *script;
+    bool writes;
+    bool follows_keys; /* to their node, which they must all share, rather than the walk's */
+    /* If set, adds the arguments that come before the keys. */
+    void (*add_terms)(const struct walk *walk, struct words *words);
+    /* Runs for each call, while the batch still starts with that call's keys. */
+    walk_reader read;
+    /* Runs once the batch is empty. */
+    walk_action then;
+};
+
+void stage_run(struct walk *walk, const struct stage *stage, struct batch *batch);
+/* Where the stage's next call goes. The batch must not be empty. */
+struct node *stage_node(const struct walk *walk, const struct stage *stage, const struct batch *batch);
+
+/* For this folder */
 
 /* Asks for the snapshot. */
-struct walk *walk_new(struct pass *pass, struct node *node, int db, walk_action on_queued_or_ended);
+struct walk *walk_new(struct pass *pass, struct node *node, int db);
 void walk_run(struct walk *walk);
+/* Takes a walk back to the start of its source. It pauses that long before its first step. */
+void walk_queue_again(struct walk *walk, int64_t pause_us);
 /* Cuts a pause short. */
 void walk_wake(struct walk *walk);
 void walk_free(struct walk *walk);
 
-/* How many stamps or keys there were to check when the pass started. */
-int64_t walk_size(const struct walk *walk);
+#define walk_size(walk) ((walk)->size)
