@@ -3,11 +3,14 @@
 #include "admin/output_files.h"
 #include "admin/purge.h"
 #include "base/loop.h"
+#include "coord/shared.h"
 #include "lifecycle/lifecycle.h"
 #include "net/tls.h"
+#include "periodic.h"
 #include "relay/relay.h"
 #include "stamp/usage.h"
 #include "tasks/tasks.h"
+#include "upstream/facts.h"
 #include "upstream/monitor.h"
 
 #include <event2/event.h>
@@ -29,7 +32,7 @@ static void stop_when_drained(void *context)
         log_warning("some clients were still being served when shutdown-timeout ran out");
     if (is_late && !lifecycle_is_stopped())
         log_warning("a pass was still in its last step when shutdown-timeout ran out");
-    if (is_late || (relay_is_drained() && lifecycle_is_stopped()))
+    if (is_late || (relay_is_drained() && lifecycle_is_stopped() && (shared_is_idle() || !facts.reachable)))
         loop_stop();
     else
         loop_after(DRAIN_CHECK_US, stop_when_drained, context);
@@ -98,6 +101,7 @@ static void on_purged(bool succeeded)
 static int purge(void)
 {
     monitor_start();
+    periodic_start(false);
     purge_start(on_purged);
     loop_run();
     return exit_status;
@@ -116,6 +120,7 @@ static int serve(void)
     timeouts_start();
     if (!admin_start() || !relay_start())
         return 1;
+    periodic_start(true);
     loop_run();
     log_info("stopped");
     return 0;

@@ -1,7 +1,7 @@
 #include "admin/purge.h"
 
-#include "admin/roll_call.h"
 #include "base/log.h"
+#include "coord/peers.h"
 #include "pass/keyspace.h"
 #include "pass/runner.h"
 #include "pass/stage.h"
@@ -16,7 +16,7 @@ static struct script own_keys_script = {.source =
 
 static enum {
     AWAITING_REDIS,
-    CALLING_ROLL,
+    LISTING_PEERS,
     COUNTING_TASKS,
     DELETING,
     ENDED,
@@ -124,11 +124,12 @@ static void on_databases(void *context, struct databases databases, const char *
     }
 }
 
-static void on_roll_called(bool answered, const char *error)
+static void on_peers(void *context, struct peers peers, const char *error)
 {
+    (void)context;
     if (error) {
         fail("%s", error);
-    } else if (answered) {
+    } else if (peers.count > 1) {
         fail("another proxy is running against this Redis. Stop every proxy first");
     } else {
         state = COUNTING_TASKS;
@@ -141,8 +142,8 @@ static void on_check(void)
     if (state != AWAITING_REDIS)
         return;
     if (facts.known && facts.reachable) {
-        state = CALLING_ROLL;
-        roll_call_take(on_roll_called);
+        state = LISTING_PEERS;
+        peers_list(on_peers, NULL);
     } else if (facts.problem[0]) {
         fail("%s", facts.problem);
     }

@@ -1,8 +1,8 @@
 /* purge.h: `lcnproxy --purge`, which removes all the proxy's keys from Redis.
  *
- *     wait for Redis -> roll call -> walk every database, counting tasks -> walk again, deleting
+ *     wait for Redis -> list the proxies -> walk every database, counting tasks -> walk again, deleting
  *
- * It stops at a proxy that answers the roll call or at any task, before it has deleted anything. */
+ * It stops at another proxy or at any task, before it has deleted anything. */
 #pragma once
 
 #include <stdbool.h>

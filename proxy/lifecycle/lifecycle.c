@@ -1,6 +1,5 @@
 #include "lifecycle/lifecycle.h"
 
-#include "admin/roll_call.h"
 #include "archive/archive.h"
 #include "archive/disk.h"
 #include "feed/changes.h"
@@ -56,7 +55,6 @@ void lifecycle_start(void)
     exists_start();
     clearing_start();
     changes_start();
-    roll_call_attend();
 }
 
 void lifecycle_stop(void)

@@ -5,8 +5,10 @@
  * SELECT. */
 #include "upstream/control.h"
 
+#include "base/identity.h"
 #include "settings/settings.h"
 #include "upstream/connection.h"
+#include "upstream/errors.h"
 #include "upstream/redirect.h"
 
 #include <assert.h>
@@ -80,11 +82,11 @@ static void on_query_failure(struct exchange *exchange, const struct connection_
     free(CONTAINER_OF(exchange, struct query, exchange));
 }
 
-static void send_words(struct control_channel *channel, struct exchange *exchange, struct words words)
+void control_send_words(struct connection *connection, struct exchange *exchange, struct words words)
 {
     struct buffer command = {0};
     words_finish(&words, &command);
-    connection_send(channel->state.connection, exchange, buffer_slice(&command));
+    connection_send(connection, exchange, buffer_slice(&command));
     buffer_free(&command);
 }
 
@@ -94,7 +96,7 @@ static void send_query(struct control_channel *channel, struct words words,
     static const struct exchange_handlers handlers = {.replied = on_query_reply, .failed = on_query_failure};
     struct query *query = alloc_zeroed(sizeof *query);
     *query = (struct query){{.handlers = &handlers}, channel, read};
-    send_words(channel, &query->exchange, words);
+    control_send_words(channel->state.connection, &query->exchange, words);
 }
 
 static bool certificate_may_name_user(void)
@@ -139,6 +141,18 @@ void control_encode_auth(const char *user, const char *password, struct buffer *
     words_finish(&auth, out);
 }
 
+void control_encode_sign_in(struct buffer *out)
+{
+    control_encode_auth(settings->upstream.user, settings->upstream.password, out);
+}
+
+void control_encode_greeting(int protocol, struct buffer *out)
+{
+    struct words hello = WORDS("HELLO", protocol == 3 ? "3" : "2", "SETNAME", identity_connection_name());
+    control_encode_sign_in(out);
+    words_finish(&hello, out);
+}
+
 static void on_closed(struct connection *connection, const struct connection_failure *failure)
 {
     (void)failure;
@@ -162,10 +176,10 @@ static void open_connection(struct control_channel *channel)
 {
     static const struct connection_handlers handlers = {.closed = on_closed};
     struct buffer greeting = {0};
-    control_encode_auth(settings->upstream.user, settings->upstream.password, &greeting);
+    control_encode_sign_in(&greeting);
     channel->state.connection = connection_open(channel->node, &greeting, &handlers, channel);
     /* With its id known, a client's CLIENT KILL can spare the connection. HELLO needs no right. */
-    send_query(channel, WORDS("HELLO"), read_server_id);
+    send_query(channel, WORDS("HELLO", "2", "SETNAME", identity_connection_name()), read_server_id);
     if (certificate_may_name_user())
         send_query(channel, WORDS("ACL", "WHOAMI"), read_user);
 }
@@ -400,7 +414,7 @@ static void send_select(struct control_channel *channel, struct pending *pending
     channel->state.asked_db = pending->call.db;
     channel->state.selects++;
     pending->select.handlers = &handlers;
-    send_words(channel, &pending->select, select);
+    control_send_words(channel->state.connection, &pending->select, select);
 }
 
 /* A probe that ran in the wrong database did no harm, and its reply is dropped. A script selects its own, but
@@ -484,13 +498,7 @@ void control_send(struct control_call *call, control_done done, void *context)
 
 bool control_is_refused(const redisReply *reply)
 {
-    static const char *const phrases[] = {"unknown command", "unknown subcommand", "not allowed",
-                                          "not supported", "disabled"};
-    bool is_from_redis = !slice_starts_with(value_bytes(reply), SLICE("ERR lcnproxy "));
-    for (size_t i = 0; i < COUNT_OF(phrases); i++)
-        if (is_from_redis && value_is_error_code(reply, "ERR") && strcasestr(reply->str, phrases[i]))
-            return true;
-    return value_is_error_code(reply, "NOPERM");
+    return value_is_error(reply) && error_kind_of(value_bytes(reply)) == ERROR_REFUSED;
 }
 
 void control_pass_over(struct node *silent)

@@ -55,3 +55,10 @@ const char *control_user(void);
 
 /* Encodes the AUTH for a connection's greeting, or nothing without a password. */
 void control_encode_auth(const char *user, const char *password, struct buffer *out);
+/* The same with the proxy's own credentials. */
+void control_encode_sign_in(struct buffer *out);
+/* A whole greeting for another connection of the proxy's own: it signs in, and takes the proxy's name. */
+void control_encode_greeting(int protocol, struct buffer *out);
+struct exchange;
+/* connection_send for such a connection. Takes the words. */
+void control_send_words(struct connection *connection, struct exchange *exchange, struct words words);

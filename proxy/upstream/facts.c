@@ -1,5 +1,6 @@
 #include "upstream/facts.h"
 
+#include "base/loop.h"
 #include "resp/info.h"
 #include "settings/settings.h"
 #include "upstream/topology.h"
@@ -26,9 +27,8 @@ static struct observer *observers;
 
 struct server_facts *facts_of(struct node *node)
 {
-    if (!node->facts)
-        node->facts = alloc_zeroed(sizeof *node->facts);
-    return node->facts;
+    static const struct node_state_kind kind = {sizeof(struct server_facts), NULL};
+    return node_state(node, &kind);
 }
 
 static void observe(struct observer wanted)
@@ -63,12 +63,37 @@ static void read_version(struct server_facts *server, struct slice info)
     server->major_version = is_number ? (int)major : 0;
 }
 
+static void read_databases(struct server_facts *server, struct slice info)
+{
+    server->database_count = 0;
+    for (struct database_facts database; info_next_database(&info, &database.db, &database.keys);) {
+        server->databases = alloc_resize(server->databases, (server->database_count + 1) * sizeof database);
+        server->databases[server->database_count++] = database;
+    }
+}
+
+static void read_activity(struct server_facts *server, struct slice info)
+{
+    free((char *)server->info.data);
+    server->info = slice_copy(info);
+    server->read_at_us = clock_now_us();
+    server->time_ms = info_integer(info, "server_time_usec") / MILLISECOND_US;
+    server->uptime_s = info_integer(info, "uptime_in_seconds");
+    server->used_memory = info_counted_memory(info);
+    server->max_memory = info_integer(info, "maxmemory");
+    server->has_child = info_integer(info, "rdb_bgsave_in_progress") ||
+                        info_integer(info, "aof_rewrite_in_progress") ||
+                        info_integer(info, "module_fork_in_progress");
+    read_databases(server, info);
+}
+
 void facts_read_info(struct node *node, struct slice info)
 {
     struct server_facts *server = facts_of(node);
     struct slice policy = info_field(info, "maxmemory_policy"), run_id = info_field(info, "run_id");
     server->known = true;
     read_version(server, info);
+    read_activity(server, info);
     KEEP_TEXT(server->run_id, run_id);
     server->is_sentinel = slice_contains(info, SLICE("_mode:sentinel\r"));
     server->in_cluster = info_integer(info, "cluster_enabled") == 1;

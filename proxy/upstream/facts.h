@@ -16,6 +16,12 @@ struct server_config {
     bool debug_is_local_only, modules_are_local_only, protected_configs_are_local_only;
 };
 
+/* A database that is not empty. The count includes the proxy's own keys. */
+struct database_facts {
+    int db;
+    int64_t keys;
+};
+
 /* As of the last health check that the server answered. Zeroed before the first. */
 struct server_facts {
     bool known;
@@ -29,6 +35,15 @@ struct server_facts {
     bool may_evict_own_keys; /* an allkeys policy */
     int64_t max_clients;
     struct server_config config;
+
+    struct slice info;  /* the whole reply to INFO; this and `databases` are replaced by the next check */
+    int64_t read_at_us; /* by clock_now_us */
+    int64_t time_ms;    /* the server's Unix time then */
+    int64_t uptime_s;
+    int64_t used_memory, max_memory; /* what counts against the limit, and the limit or 0 */
+    bool has_child;                  /* it is saving or rewriting, and its idle clocks stand still */
+    struct database_facts *databases;
+    size_t database_count;
 };
 
 struct facts {

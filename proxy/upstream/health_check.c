@@ -29,7 +29,6 @@ enum outcome {
     OUTCOME_FAILED,
 };
 
-/* Like nodes, checks are never freed. */
 struct check {
     struct node *node;
     struct gather answers; /* waiting while the check runs */
@@ -41,7 +40,6 @@ struct check {
     char finding[sizeof facts.problem]; /* what the running check has found wrong */
     char problem[sizeof facts.problem]; /* why the last one failed */
     struct self_check self_check;
-    struct check *next;
 };
 
 struct waiter {
@@ -51,7 +49,6 @@ struct waiter {
     struct waiter *next;
 };
 
-static struct check *checks;
 static struct waiter *waiters;
 static bool commands_are_current;
 
@@ -62,17 +59,21 @@ static size_t watched_count(void)
     return topology_is_cluster() ? topology_master_count() : topology_seed_count();
 }
 
+static void init_check(void *state, struct node *node)
+{
+    struct check *check = state;
+    check->node = check->self_check.node = node;
+}
+
+static struct check *check_of(struct node *node)
+{
+    static const struct node_state_kind kind = {sizeof(struct check), init_check};
+    return node_state(node, &kind);
+}
+
 static struct check *watched(size_t index)
 {
-    struct node *node = topology_is_cluster() ? topology_master(index) : topology_seed(index);
-    struct check *check;
-    LL_SEARCH_SCALAR(checks, check, node, node);
-    if (!check) {
-        check = alloc_zeroed(sizeof *check);
-        check->node = check->self_check.node = node;
-        LL_APPEND(checks, check);
-    }
-    return check;
+    return check_of(topology_is_cluster() ? topology_master(index) : topology_seed(index));
 }
 
 /* The verdict on all masters */
@@ -255,9 +256,8 @@ static void read_info(struct check *check, struct slice info)
     }
     ask(check, facts_config_query(), on_config);
     self_check_run(&check->self_check, &check->answers);
-    const struct check *home;
-    LL_SEARCH_SCALAR(checks, home, node, topology_node(NO_SLOT));
-    if (!commands_are_current && (!home || home == check || home->outcome == OUTCOME_FAILED))
+    const struct check *home = check_of(topology_node(NO_SLOT));
+    if (!commands_are_current && (home == check || home->outcome == OUTCOME_FAILED))
         ask(check, WORDS("COMMAND", "INFO"), on_commands);
 }
 
@@ -304,9 +304,9 @@ void health_check_tick(void)
     static const struct node *last_home;
     for (size_t i = 0; i < watched_count(); i++)
         fail_if_late(watched(i));
-    for (struct check *check = checks; check; check = check->next)
-        if (topology_is_cluster() && !topology_is_master(check->node))
-            self_check_forget(&check->self_check);
+    for (struct node *node = node_first(); node; node = node->next)
+        if (topology_is_cluster() && !topology_is_master(node))
+            self_check_forget(&check_of(node)->self_check);
     start_due_checks();
     if (!facts.known || last_home != topology_node(NO_SLOT))
         publish();

@@ -1,6 +1,5 @@
 #include "upstream/monitor.h"
 
-#include "base/loop.h"
 #include "net/resolver.h"
 #include "settings/settings.h"
 #include "upstream/discovery.h"
@@ -9,13 +8,8 @@
 #include "upstream/topology.h"
 #include "upstream/upkeep.h"
 
-enum {
-    TICK_US = 100 * MILLISECOND_US,
-};
-
-static void tick(void *context)
+void monitor_tick(void)
 {
-    loop_after(TICK_US, tick, context);
     upkeep_tick();
     sentinel_tick();
     discovery_tick();
@@ -36,7 +30,6 @@ void monitor_start(void)
     if (settings->upstream.master_name)
         sentinel_follow(topology_node(NO_SLOT));
     settings_on_change(check_now);
-    loop_after(0, tick, NULL);
 }
 
 void monitor_check_then(void (*done)(void *context), void *context)

@@ -3,6 +3,8 @@
 
 /* Makes the first nodes from the settings, and starts watching them. */
 void monitor_start(void);
+/* Periodic: ends overdue calls, follows Sentinel and the slots, and starts the health checks that are due. */
+void monitor_tick(void);
 
 /* Checks the masters' health now, as after a CONFIG SET. Calls back later, once each live master has had a
  * check that began after this call. */

@@ -11,7 +11,27 @@ enum {
     MOST_DOUBLINGS = 5,
 };
 
+struct attached_state {
+    const struct node_state_kind *kind;
+    struct attached_state *next;
+    max_align_t state[];
+};
+
 static struct node *nodes;
+
+void *node_state(struct node *node, const struct node_state_kind *kind)
+{
+    struct attached_state *attached;
+    LL_SEARCH_SCALAR(node->states, attached, kind, kind);
+    if (attached)
+        return attached->state;
+    attached = alloc_zeroed(sizeof *attached + kind->size);
+    attached->kind = kind;
+    LL_APPEND(node->states, attached);
+    if (kind->init)
+        kind->init(attached->state, node);
+    return attached->state;
+}
 
 struct node *node_at(const struct address *address)
 {

@@ -18,9 +18,18 @@ struct node {
 
     struct connection *connections;      /* all that are open or opening */
     struct control_channel *channels[2]; /* see control.c */
-    struct server_facts *facts;          /* see facts.h */
+    struct attached_state *states;       /* see node_state */
     struct node *next;
 };
+
+/* What one part of the program knows about each node. Its address tells it from other kinds. */
+struct node_state_kind {
+    size_t size;
+    void (*init)(void *state, struct node *node); /* may be NULL */
+};
+
+/* The node's state of this kind, which starts zeroed and lasts for ever. */
+void *node_state(struct node *node, const struct node_state_kind *kind) __attribute__((returns_nonnull));
 
 /* The node at this address, made if new. */
 struct node *node_at(const struct address *address);

@@ -9,7 +9,7 @@ static const char *const names[OWN_KEY_COUNT] = {
     [OWN_TASKS] = FORMAT_PREFIX "tasks",         [OWN_PENDING] = FORMAT_PREFIX "pending",
     [OWN_DELIVERED] = FORMAT_PREFIX "delivered", [OWN_DEAD] = FORMAT_PREFIX "dead",
     [OWN_WATCHED] = FORMAT_PREFIX "watched",     [OWN_LEDGER] = FORMAT_PREFIX "ledger",
-    [OWN_CHANGES] = FORMAT_PREFIX "changes",
+    [OWN_CHANGES] = FORMAT_PREFIX "changes",     [OWN_SHARED] = FORMAT_PREFIX "shared",
 };
 
 struct own_key_name own_key(enum own_key kind, int slot)

@@ -14,6 +14,7 @@ enum own_key {
     OWN_WATCHED,   /* sorted set of queues */
     OWN_LEDGER,    /* sorted set of waiting copies, leases and receipts */
     OWN_CHANGES,   /* stream: the names of changed keys, while the feed is on; see feed/ */
+    OWN_SHARED,    /* hash: what all proxies share, only in database 0 and slot 0; see coord/ */
     OWN_KEY_COUNT,
 };
 

@@ -1,5 +1,6 @@
 #include "relay/core/session.h"
 
+#include "base/identity.h"
 #include "settings/settings.h"
 #include "upstream/control.h"
 
@@ -28,6 +29,8 @@ static void write_hello(struct credentials credentials, int protocol, struct buf
         words_add(&hello, user_of(credentials));
         words_add(&hello, credentials.user.data ? credentials.password : SLICE(""));
     }
+    words_add_text(&hello, "SETNAME");
+    words_add_text(&hello, identity_connection_name());
     words_finish(&hello, out);
 }
 

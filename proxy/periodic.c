@@ -1,0 +1,90 @@
+/* Nothing else polls. A row reads the masters' facts (upstream/facts.h), which cost Redis nothing more, and
+ * sends a command only if they, or a message from Redis, show that there is something to do. */
+#include "periodic.h"
+
+#include "base/loop.h"
+#include "coord/lease.h"
+#include "coord/shared.h"
+#include "upstream/facts.h"
+#include "upstream/key_watch.h"
+#include "upstream/monitor.h"
+
+enum {
+    TICK_MS = 100,
+    AFTER_CHECK = 0, /* in place of a period: after any master's health check, passed or not */
+};
+
+enum condition {
+    ALWAYS,
+    READABLE, /* Redis answers, and has loaded its data */
+    WRITABLE, /* and is no replica */
+};
+
+/* A row runs first as soon as its condition holds. */
+static const struct chore {
+    int period_ms;
+    enum condition condition;
+    void (*run)(void);
+    void (*run_for_master)(
+        struct node *master); /* in place of both: whenever a master's INFO has been read */
+    bool without_clients;     /* it also runs in a process that serves none */
+} chores[] = {
+    {100, ALWAYS, monitor_tick, .without_clients = true},
+    {100, READABLE, .run = key_watches_follow_slots},
+    {1000, READABLE, .run = shared_tend},
+    {100, ALWAYS, .run = leases_tend},
+};
+
+static int64_t due_us[COUNT_OF(chores)];
+static bool is_serving;
+
+static bool may_run(const struct chore *chore)
+{
+    bool is_readable = facts.reachable && !facts.is_loading;
+    return (is_serving || chore->without_clients) &&
+           (chore->condition == ALWAYS ||
+            (is_readable && (chore->condition == READABLE || !facts.is_replica)));
+}
+
+static void run_if_due(size_t row)
+{
+    const struct chore *chore = &chores[row];
+    if (chore->period_ms == AFTER_CHECK || loop_now_us() < due_us[row] || !may_run(chore))
+        return;
+    /* Half a tick early, so that a tick which comes a little late does not cost a whole one. */
+    due_us[row] = loop_now_us() + (int64_t)(chore->period_ms - TICK_MS / 2) * MILLISECOND_US;
+    chore->run();
+}
+
+static void tick(void *context)
+{
+    loop_after((int64_t)TICK_MS * MILLISECOND_US, tick, context);
+    for (size_t row = 0; row < COUNT_OF(chores); row++)
+        run_if_due(row);
+}
+
+static void on_check(void)
+{
+    for (size_t row = 0; row < COUNT_OF(chores); row++) {
+        if (chores[row].run && chores[row].period_ms == AFTER_CHECK && may_run(&chores[row]))
+            chores[row].run();
+        else if (due_us[row] == 0)
+            run_if_due(row);
+    }
+}
+
+static void on_info(struct node *master, struct slice info)
+{
+    (void)info;
+    for (const struct chore *chore = chores; chore < chores + COUNT_OF(chores); chore++)
+        if (chore->run_for_master && may_run(chore))
+            chore->run_for_master(master);
+}
+
+void periodic_start(bool serves_clients)
+{
+    is_serving = serves_clients;
+    facts_on_check(on_check);
+    facts_on_info(on_info);
+    loop_after(0, tick, NULL);
+}
