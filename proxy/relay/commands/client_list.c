@@ -1,5 +1,6 @@
 #include "relay/commands/client_list.h"
 
+#include "base/identity.h"
 #include "net/peer.h"
 #include "relay/commands/client_filter.h"
 #include "relay/commands/disguise.h"
@@ -105,7 +106,7 @@ static struct known_connections know_connections(const struct node *node)
 static void add_rest_of_line(const struct client *holder, struct slice fields, struct buffer *out)
 {
     for (struct slice field; slice_split(&fields, ' ', &field);) {
-        if (slice_is(field, "name="))
+        if (slice_is(field, "name=") || slice_starts_with(field, SLICE("name=" IDENTITY_NAME_PREFIX)))
             add_optional(out, "name", holder->name, "");
         else
             buffer_printf(out, " %.*s", (int)field.size, field.data);
