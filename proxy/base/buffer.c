@@ -113,12 +113,11 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 void buffer_append_printable(struct buffer *buffer, struct slice text)
 {
     while (text.size > 0) {
-        unsigned char first = (unsigned char)text.data[0];
-        size_t size = first < ' ' || first == 0x7f ? 0 : utf8_character_size(text);
+        size_t size = utf8_printable_size(text);
         if (size)
             buffer_append(buffer, (struct slice){text.data, size});
         else
-            buffer_printf(buffer, "\\x%02x", first);
+            buffer_printf(buffer, "\\x%02x", (unsigned char)text.data[0]);
         text = slice_from(text, size ? size : 1);
     }
 }

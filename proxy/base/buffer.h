@@ -46,7 +46,8 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list values)
     __attribute__((format(printf, 2, 0)));
 
-/* Appends users' text as valid UTF-8 on one line: control bytes and broken sequences become \xNN. */
+/* Appends users' text as valid UTF-8 on one line: the bytes of broken sequences, of controls and of
+ * direction marks become \xNN. */
 void buffer_append_printable(struct buffer *buffer, struct slice text);
 
 /* Drops bytes from the front, and the memory with the last of them. */

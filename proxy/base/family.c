@@ -15,6 +15,12 @@ enum {
     SHORTEST_BARE_TOKEN = 16, /* whose length alone tells it from other keys */
     LONGEST_VERSION = 3,
     LONGEST_ABBREVIATION = 3, /* that ends in a digit and still names a kind of key, as "s3:" or "v1/" */
+
+    /* Text inside a binary wrapping. Random bytes seldom pass for it. */
+    LONGEST_HEADER = 32,
+    LONGEST_TRAILER = 4,
+    SHORTEST_WRAPPED_TEXT = 6,
+    SHORTEST_WRAPPED_WORD = 3,
 };
 
 #define STAR SLICE("*")
@@ -55,7 +61,7 @@ static bool is_separator(char byte)
 static size_t shown_size(struct slice text)
 {
     const unsigned char *bytes = (const unsigned char *)text.data;
-    size_t size = utf8_character_size(text);
+    size_t size = utf8_printable_size(text);
     bool misleads = size == 1 || (size == 2 && bytes[0] == 0xc2) ||
                     (size == 3 && bytes[0] == 0xe2 && (bytes[1] == 0x80 || bytes[1] == 0x81));
     return misleads ? 0 : size;
@@ -234,12 +240,44 @@ static void describe_bare(struct slice key, struct family *family)
     }
 }
 
+static bool starts_with_wrapped_text(struct slice rest)
+{
+    size_t letters = 0, size = 0;
+    while (letters < rest.size && is_letter(rest.data[letters]))
+        letters++;
+    if (letters < SHORTEST_WRAPPED_WORD)
+        return false;
+    for (size_t more; (more = utf8_printable_size(slice_from(rest, size))) > 0;)
+        size += more;
+    return slice_starts_with(slice_from(rest, letters), SLICE(":")) ||
+           (size >= SHORTEST_WRAPPED_TEXT && rest.size - size <= LONGEST_TRAILER);
+}
+
+/* Serializers such as Java's, Kryo and pickle put a binary header before a name's text. Returns its size, or
+ * 0. `start` is the part of the name that is read. */
+static size_t header_size(struct slice start, size_t name_size)
+{
+    if (start.size == 0 || utf8_printable_size(start) > 0)
+        return 0;
+    for (size_t at = 1; at < MIN(start.size, LONGEST_HEADER); at++) {
+        if (start.data[at - 1] >= ' ' && start.data[at - 1] <= '~')
+            continue;
+        /* A header often ends with the text's length, which may happen to be a letter. */
+        size_t size = at + ((unsigned char)start.data[at] == (unsigned char)(name_size - at - 1));
+        if (starts_with_wrapped_text(slice_from(start, size)))
+            return size;
+    }
+    return 0;
+}
+
 void family_of(struct slice key, struct family *family)
 {
     struct slice rest = {key.data, MIN(key.size, MOST_BYTES_READ)};
     bool has_addresses = slice_contains(rest, SLICE("@"));
-    family->size = 0;
-    family->glob[0] = '\0';
+    family->size = header_size(rest, key.size);
+    memset(family->glob, '?', family->size);
+    family->glob[family->size] = '\0';
+    rest = slice_from(rest, family->size);
     for (size_t words = 0, taken = 1; rest.size > 0 && taken > 0 && has_room(family, LONGEST_ESCAPE);) {
         if (is_separator(rest.data[0])) {
             add_separator(family, rest.data[0]);

@@ -2,6 +2,7 @@
  *
  * A name is read as words between separators, and a separator is any ASCII that is no letter or digit. Words
  * that identify one thing (numbers, UUIDs, hashes, random tokens, mail addresses, binary data) become stars.
+ * A serializer's binary header becomes question marks, as in "???????cart:*".
  * The glob always matches the name. It is valid UTF-8 without spaces, quotes or backslashes, so it can be
  * pasted into a settings file or redis-cli as it is. One name cannot show that "alice" is an identifier too;
  * the report learns that from many, in report/families.h. */

@@ -71,6 +71,8 @@ TEST(printable_text_is_utf8_on_one_line)
     struct buffer out = {0};
     buffer_append_printable(&out, SLICE("é\r\n\0\x7f\xff€\xe2\x82"));
     assert_drains_to(&out, "é\\x0d\\x0a\\x00\\x7f\\xff€\\xe2\\x82");
+    buffer_append_printable(&out, SLICE("a\u202e\u202c\xc2\x9b\u2028\u061cש"));
+    assert_drains_to(&out, "a\\xe2\\x80\\xae\\xe2\\x80\\xac\\xc2\\x9b\\xe2\\x80\\xa8\\xd8\\x9cש");
 }
 
 int main(void)

@@ -49,6 +49,27 @@ TEST(identifiers_become_stars)
     }
 }
 
+#define JAVA "\xac\xed\x00\x05t\x00"
+
+TEST(text_is_found_behind_a_binary_header)
+{
+    const struct slice cases[][2] = {
+        {SLICE(JAVA "\ncart:12345"), SLICE("???????cart:*")},
+        {SLICE(JAVA "\x06user:1"), SLICE("???????user:*")},
+        {SLICE(JAVA "%user:" MD5), SLICE("???????user:*")},
+        {SLICE(JAVA "Fuser:" MD5 ":" MD5), SLICE("???????user:*:*")},
+        {SLICE(JAVA "\tsession_7"), SLICE("???????session_*")},
+        {SLICE("\x03\x01order:12\xb3"), SLICE("??order:*")},
+        {SLICE("\ufeffuser:1"), SLICE("???user:*")},
+        {SLICE("\x01\xf3k\x82zQ\x00"), SLICE("*")},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct family family;
+        family_of(cases[i][0], &family);
+        assert_string_equal(family.glob, cases[i][1].data);
+    }
+}
+
 static void check_glob(struct slice key, const struct family *family)
 {
     struct slice glob = family_glob(family);
@@ -93,6 +114,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(identifiers_become_stars),
+        cmocka_unit_test(text_is_found_behind_a_binary_header),
         cmocka_unit_test(any_glob_matches_its_name_and_is_one_word_of_a_rule),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
