@@ -4,8 +4,8 @@
 
 #include "pass/options.h"
 #include "report/families.h"
+#include "report/job_queues.h"
 #include "report/overview.h"
-#include "sweep/job_queues.h"
 
 enum {
     LARGEST_SHOWN = 10,

@@ -1,6 +1,8 @@
 /* measure.h: what measure.lua says of a key. */
 #pragma once
 
+#include "sweep/key_type.h"
+
 /* Each is 8 bytes, little-endian. One string of them costs both sides far less than an array would. */
 enum measure_field {
     FIELD_ROW, /* in the batch */
@@ -9,17 +11,6 @@ enum measure_field {
     FIELD_AGE_SECONDS,
     FIELD_IDLE_SECONDS,
     FIELD_COUNT,
-};
-
-enum key_type {
-    TYPE_STRING,
-    TYPE_HASH,
-    TYPE_LIST,
-    TYPE_SET,
-    TYPE_ZSET,
-    TYPE_STREAM,
-    TYPE_OTHER, /* of a module */
-    TYPE_COUNT,
 };
 
 enum trait {

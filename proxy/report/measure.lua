@@ -6,6 +6,7 @@
 -- many keys it left alone.
 --#include "upstream/prelude.lua"
 --#include "sweep/verdict.lua"
+--#include "sweep/key_type.h"
 --#include "report/measure.h"
 local meets, has_idle_times, has_rules = ARGV[1] ~= '' and judge_by(ARGV[1]), ARGV[2] == '1', ARGV[3] == '1'
 local types = {

@@ -1,188 +1,500 @@
+/* job_queues.c: how each system names its keys.
+ *
+ * Some names speak for themselves, as "rq:job:7" does. Others, such as "shop:retry" or "jobs:video:3", are a
+ * queue's only beside its other keys, the markers. A look at a key notes the markers that it needs; one call
+ * to each master asks for those of a whole batch; and the look is repeated until it needs no more. */
 #include "sweep/job_queues.h"
 
+#include "base/gather.h"
 #include "base/glob.h"
-#include "settings/settings.h"
+#include "upstream/control.h"
 
+#include <ctype.h>
 #include <stdlib.h>
+#include <uthash.h>
 
-/* A system is recognised once its different signs under one prefix add up to CERTAIN. */
 enum {
-    WEAK = 1,
-    TELLING = 2,
-    CERTAIN = 3,
+    LONGEST_PREFIX = 256, /* with the queue's own name */
+    MOST_PREFIXES = 6,    /* that are tried in one name */
+    MARKERS_A_CALL = 1000,
+    CONVINCING = 3, /* points */
 };
 
 #define KOMBU_BINDING "_kombu.binding."
+#define KOMBU_SEPARATOR "\x06\x16"
 
-static const struct queue_system bullmq = {"BullMQ", {"bull:*"}};
-static const struct queue_system bullmq_tagged = {"BullMQ", {"{bull}:*"}};
-static const struct queue_system bullmq_renamed = {"BullMQ", {"*"}}; /* the prefix ends in the queue's name */
-static const struct queue_system rq = {"RQ", {"rq:*"}};
-static const struct queue_system asynq = {"asynq", {"asynq:*"}};
-static const struct queue_system resque = {"Resque", {"resque:*"}};
-static const struct queue_system celery = {"Celery", {"celery*", "_kombu.*", "unacked*"}};
-static const struct queue_system celery_named = {"Celery", {"*"}}; /* the prefix is the name of its list */
-static const struct queue_system sidekiq = {
-    "Sidekiq", {"queue:*", "queues", "schedule", "retry", "dead", "processes", "stat:*"}};
-
-/* A sign stands at the start of a name or after a colon, and ends the name unless `is_start`. */
-static const struct sign {
-    const char *text;
-    bool is_start;
-    int points;
-    const struct queue_system *system;
-} signs[] = {
-    {"bull:", true, CERTAIN, &bullmq},
-    {"{bull}:", true, CERTAIN, &bullmq_tagged},
-    {"stalled-check", false, CERTAIN, &bullmq_renamed},
-    {"meta", false, WEAK, &bullmq_renamed},
-    {"id", false, WEAK, &bullmq_renamed},
-    {"events", false, WEAK, &bullmq_renamed},
-    {"wait", false, WEAK, &bullmq_renamed},
-    {"delayed", false, WEAK, &bullmq_renamed},
-    {"rq:job:", true, CERTAIN, &rq},
-    {"rq:queue", true, CERTAIN, &rq},
-    {"rq:scheduled:", true, CERTAIN, &rq},
-    {"asynq:", true, CERTAIN, &asynq},
-    {"resque:", true, CERTAIN, &resque},
-    {KOMBU_BINDING, true, CERTAIN, &celery},
-    {"celery-task-meta-", true, CERTAIN, &celery},
-    {"celery", false, CERTAIN, &celery},
-    {"unacked_index", false, CERTAIN, &celery},
-    {"queue:", true, TELLING, &sidekiq},
-    {"queues", false, TELLING, &sidekiq},
-    {"stat:processed", true, TELLING, &sidekiq},
-    {"schedule", false, WEAK, &sidekiq},
-    {"retry", false, WEAK, &sidekiq},
-    {"dead", false, WEAK, &sidekiq},
-    {"processes", false, WEAK, &sidekiq},
+static struct script markers_script = {.source =
+#include "sweep/job_queues.lua.h"
 };
 
-_Static_assert(COUNT_OF(signs) <= 32, "signs_seen has a bit for each");
+/* Asking for markers */
 
-static void note(struct job_queues *queues, const struct queue_system *system, struct slice prefix,
-                 const struct sign *sign)
+struct marker {
+    UT_hash_handle hh;
+    struct node *node; /* NULL until it has been asked for */
+    enum key_type type;
+    struct buffer members; /* of a binding, each followed by a newline */
+    bool hides_members;
+    size_t size;
+    char name[];
+};
+
+struct search {
+    struct queue_key *keys;
+    size_t count;
+    int db;
+    job_queues_done done;
+    void *context;
+
+    struct marker *markers;
+    struct gather gather;
+    char *error;
+};
+
+struct question {
+    struct search *search;
+    size_t count;
+    struct marker *markers[MARKERS_A_CALL];
+};
+
+/* Until Redis has answered, a marker counts as missing. */
+static const struct marker *marker_at(struct search *search, struct slice prefix, const char *word,
+                                      struct slice rest)
 {
-    struct job_queue *queue = queues->at, *end = queues->at + queues->count;
-    while (queue < end && (queue->system != system || !slice_equal(family_glob(&queue->prefix), prefix)))
-        queue++;
-    if (queue == end) {
-        /* Guesses may fill only half of the table, so that they cannot crowd out a sure sign. */
-        if (queues->count >= (sign->points == CERTAIN ? QUEUES_MOST_CANDIDATES : QUEUES_MOST_CANDIDATES / 2))
-            return;
-        queues->count++;
-        *queue = (struct job_queue){.system = system, .prefix.size = prefix.size};
-        memcpy(queue->prefix.glob, prefix.data, prefix.size);
+    char name[2 * LONGEST_PREFIX + 64];
+    char *end = mempcpy(stpcpy(mempcpy(name, prefix.data, prefix.size), word), rest.data, rest.size);
+    size_t size = (size_t)(end - name);
+    struct marker *marker;
+    HASH_FIND(hh, search->markers, name, size, marker);
+    if (!marker) {
+        marker = alloc_zeroed(sizeof *marker + size);
+        marker->type = TYPE_NONE;
+        marker->size = size;
+        memcpy(marker->name, name, size);
+        HASH_ADD(hh, search->markers, name, size, marker);
     }
-    uint32_t bit = 1U << (sign - signs);
-    queue->points += queue->signs_seen & bit ? 0 : sign->points;
-    queue->signs_seen |= bit;
+    return marker;
 }
 
-/* Celery keeps a queue in a list of the queue's own name, which only its binding gives away. */
-static void note_binding(struct job_queues *queues, struct slice prefix, const char *name,
-                         const struct sign *sign)
+static enum key_type type_at(struct search *search, struct slice prefix, const char *word)
 {
-    if (!*name || *name == '*' || strstr(name, "pidbox") ||
-        slice_starts_with(slice_of(name), SLICE("celery")))
-        return;
-    char *list = alloc_printf("%.*s%s", (int)prefix.size, prefix.data, name);
-    note(queues, &celery_named, slice_of(list), sign);
-    free(list);
+    return marker_at(search, prefix, word, SLICE(""))->type;
 }
 
-static const struct sign *sign_at(const char *text)
+/* Reading names */
+
+static struct slice start_of(struct slice name, size_t size)
 {
-    for (const struct sign *sign = signs; sign < signs + COUNT_OF(signs); sign++)
-        if (sign->text[0] == text[0] && strncmp(text, sign->text, strlen(sign->text) + !sign->is_start) == 0)
-            return sign;
-    return NULL;
+    return (struct slice){name.data, size};
 }
 
-/* "user:*:events" is a family of its own, and a lone star would protect everything. */
-static bool can_follow(const struct sign *sign, struct slice prefix)
+static bool follows(struct slice name, size_t at, const char *separators)
 {
-    if (sign->system == &bullmq_renamed && prefix.size == 0)
-        return false;
-    return sign->points == CERTAIN || !slice_contains(prefix, SLICE("*"));
+    return at == 0 || (name.data[at - 1] != '\0' && strchr(separators, name.data[at - 1]));
 }
 
-void queues_note(struct job_queues *queues, const struct family *family)
+static bool ends_with(struct slice name, const char *end)
 {
-    for (const char *field = family->glob; *field;) {
-        const struct sign *sign = sign_at(field);
-        struct slice prefix = {family->glob, (size_t)(field - family->glob)};
-        if (sign && can_follow(sign, prefix)) {
-            if (strcmp(sign->text, KOMBU_BINDING) == 0)
-                note_binding(queues, prefix, field + strlen(KOMBU_BINDING), sign);
-            note(queues, sign->system, prefix, sign);
-            return;
-        }
-        field = strchrnul(field, ':');
-        field += *field == ':';
-    }
+    size_t size = strlen(end);
+    return name.size >= size && memcmp(name.data + name.size - size, end, size) == 0;
 }
 
-static int by_name(const void *a, const void *b)
+/* Whether it reads like "user:42:", and so more like one of many records than like an application's name. */
+static bool has_identifier(struct slice text)
 {
-    const struct job_queue *first = a, *second = b;
-    int order = strcmp(first->system->name, second->system->name);
-    return order ? order : strcmp(first->prefix.glob, second->prefix.glob);
+    size_t digits = 0;
+    for (size_t i = 0; i < text.size; i++)
+        if (isdigit((unsigned char)text.data[i]))
+            digits += follows(text, i, ":{") ? 4 : 1;
+    return digits >= 4;
 }
 
-void queues_settle(struct job_queues *queues)
+static bool claim(struct queue_key *key, const char *system, size_t at, size_t size)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < queues->count; i++)
-        if (queues->at[i].points >= CERTAIN)
-            queues->at[kept++] = queues->at[i];
-    queues->count = kept;
-    qsort(queues->at, kept, sizeof *queues->at, by_name);
+    key->system = system;
+    key->word = (struct slice){key->name.data + at, size};
+    return true;
 }
 
-/* A rule covers a glob if it matches the glob's own text, in which a star stands for any name. */
-static bool is_covered(struct slice glob, int db)
+/* Names that speak for themselves, under any prefix */
+
+static const struct {
+    const char *system, *word;
+    const char *after;  /* the bytes that a prefix may end in, or NULL for any */
+    const char *rest;   /* a glob for what follows the word */
+    unsigned type_mask; /* 0 for any type */
+} telling_names[] = {
+    {"BullMQ", "bull", ":{_-", ":*:*", 0},
+    {"BullMQ", "bull", "{:_-", "}:*:*", 0},
+    {"RQ", "rq", ":", ":job:*", 0},
+    {"RQ", "rq", ":", ":queue[:s]*", 0},
+    {"RQ", "rq", ":", ":schedule[dr][-:]*", 0},
+    {"RQ", "rq", ":", ":wip:*", 0},
+    {"RQ", "rq", ":", ":deferred:*", 0},
+    {"RQ", "rq", ":", ":failed:*", 0},
+    {"RQ", "rq", ":", ":finished:*", 0},
+    {"RQ", "rq", ":", ":canceled:*", 0},
+    {"RQ", "rq", ":", ":results:*", 0},
+    {"RQ", "rq", ":", ":execution*", 0},
+    {"RQ", "rq", ":", ":group*", 0},
+    {"RQ", "rq", ":", ":worker*", 0},
+    {"RQ", "rq", ":", ":suspended", 0},
+    {"asynq", "asynq", ":", ":*", 0},
+    {"Resque", "resque", ":{_-", ":*", 0},
+    {"Resque", "resque", ":{_-", "}:*", 0},
+    {"Resque", "delayed_queue_schedule", ":", "", 0},
+    {"Celery", "_kombu", NULL, ".binding.*", 0},
+    {"Celery", "unacked_index", NULL, "", 0},
+    {"Celery", "unacked_mutex", NULL, "", 0},
+    {"Laravel", "queues", NULL, ":*:delayed", 0},
+    {"Laravel", "queues", NULL, ":*:reserved", 0},
+    {"Laravel", "queues", NULL, ":*:notify", 0},
+    {"Laravel", "queues", NULL, ":*", 1 << TYPE_LIST},
+    {"Laravel", "_horizon", NULL, ":*", 0},
+};
+
+static bool tells_at(struct queue_key *key, size_t at)
 {
-    for (size_t i = 0; i < settings->sweep.count; i++) {
-        const struct sweep_rule *rule = &settings->sweep.at[i];
-        if (rule->never && rule_covers_db(rule, db) &&
-            (slice_equal(rule->pattern, glob) || glob_match(rule->pattern, glob)))
-            return true;
+    struct slice tail = slice_from(key->name, at);
+    for (size_t i = 0; i < COUNT_OF(telling_names); i++) {
+        if (telling_names[i].word[0] != tail.data[0])
+            continue;
+        struct slice word = slice_of(telling_names[i].word);
+        if (slice_starts_with(tail, word) &&
+            (!telling_names[i].after || follows(key->name, at, telling_names[i].after)) &&
+            (!telling_names[i].type_mask || telling_names[i].type_mask & 1U << key->type) &&
+            glob_match(slice_of(telling_names[i].rest), slice_from(tail, word.size)))
+            return claim(key, telling_names[i].system, at, word.size);
     }
     return false;
 }
 
-/* The caller frees it. */
-static char *glob_of(const struct job_queue *queue, const char *suffix)
+static bool has_telling_name(struct queue_key *key)
 {
-    bool ends_in_star = queue->prefix.size > 0 && queue->prefix.glob[queue->prefix.size - 1] == '*';
-    return alloc_printf("%s%s", queue->prefix.glob, ends_in_star && *suffix == '*' ? "" : suffix);
+    /* This runs for every key of a report, so most places are settled by two bytes. */
+    static bool starts_word[256][256];
+    for (size_t i = starts_word['r']['q'] ? COUNT_OF(telling_names) : 0; i < COUNT_OF(telling_names); i++)
+        starts_word[(int)telling_names[i].word[0]][(int)telling_names[i].word[1]] = true;
+    const unsigned char *name = (const unsigned char *)key->name.data;
+    for (size_t at = 0; at + 1 < key->name.size && at <= LONGEST_PREFIX; at++)
+        if (starts_word[name[at]][name[at + 1]] && tells_at(key, at))
+            return true;
+    return false;
 }
 
-size_t queues_list_exposed(const struct job_queues *queues, size_t first, int db, struct buffer *out)
+/* Names that convince together. Each key that exists under one prefix adds its points. */
+
+struct sign {
+    const char *word; /* ends the name, unless it ends in a colon; NULL ends a list */
+    enum key_type type;
+    int points;
+    int bonus; /* if it has its type, and the prefix has no identifier */
+};
+
+/* Resque under a namespace of its own has the same layout, and is taken for Sidekiq. */
+static const struct sign sidekiq_signs[] = {
+    {"queue:", TYPE_LIST, 2, 1},
+    {"queues", TYPE_SET, 2, 1},
+    {"schedule", TYPE_ZSET, 1, 2},
+    {"retry", TYPE_ZSET, 1, 2},
+    {"dead", TYPE_ZSET, 1, 2},
+    {"processes", TYPE_SET, 1, 0},
+    {"stat:processed", TYPE_STRING, 2, 0},
+    {"stat:failed", TYPE_STRING, 1, 0},
+    {"failed", TYPE_LIST, 0, 1},
+    {"delayed:", TYPE_LIST, 0, 1},
+    {"timestamps:", TYPE_SET, 0, 1},
+    {"delayed_queue_schedule", TYPE_ZSET, 2, 0},
+    {0},
+};
+
+static const struct sign celery_signs[] = {
+    {"celery", TYPE_LIST, 1, 2},
+    {"unacked", TYPE_HASH, 1, 1},
+    {"unacked_index", TYPE_ZSET, 2, 0},
+    {KOMBU_BINDING "celery", TYPE_SET, 2, 0},
+    {0},
+};
+
+enum {
+    FIRST_BULL_STATE = 3, /* from here on the signs are the keys that list jobs */
+};
+
+/* The prefix ends in the queue's name. Bull has the same layout, without `meta` and `events`. */
+static const struct sign bull_signs[] = {
+    {"id", TYPE_STRING, 1, 0},
+    {"meta", TYPE_HASH, 1, 0},
+    {"stalled-check", TYPE_STRING, 2, 0},
+    {"events", TYPE_STREAM, 1, 1},
+    {"wait", TYPE_LIST, 1, 1},
+    {"paused", TYPE_LIST, 1, 1},
+    {"active", TYPE_LIST, 1, 1},
+    {"delayed", TYPE_ZSET, 1, 1},
+    {"prioritized", TYPE_ZSET, 1, 1},
+    {"waiting-children", TYPE_ZSET, 1, 1},
+    {"repeat", TYPE_ZSET, 1, 1},
+    {"completed", TYPE_ZSET, 1, 1},
+    {"failed", TYPE_ZSET, 1, 1},
+    {0},
+};
+
+/* Among the many records with an identifier some will look like a queue, so there each type must be right. */
+static int points_of(const struct sign *sign, enum key_type type, bool is_plain)
 {
-    size_t end = first;
-    for (; end < queues->count && strcmp(queues->at[end].system->name, queues->at[first].system->name) == 0;
-         end++) {
-        for (const char *const *suffix = queues->at[end].system->globs; *suffix; suffix++) {
-            char *glob = glob_of(&queues->at[end], *suffix);
-            if (!is_covered(slice_of(glob), db))
-                buffer_printf(out, "%s\n", glob);
-            free(glob);
-        }
-    }
-    return end;
+    if (type == sign->type)
+        return sign->points + (is_plain ? sign->bonus : 0);
+    return type != TYPE_NONE && is_plain ? sign->points : 0;
 }
 
-bool queues_hold(const struct job_queues *queues, const struct family *family)
+static int points_beside(struct search *search, const struct sign *signs, const struct sign *besides,
+                         struct slice prefix, bool is_plain)
 {
-    bool holds = false;
-    for (const struct job_queue *queue = queues->at; queue < queues->at + queues->count; queue++) {
-        for (const char *const *suffix = queue->system->globs; *suffix && !holds; suffix++) {
-            char *glob = glob_of(queue, *suffix);
-            holds = glob_match(slice_of(glob), family_glob(family));
-            free(glob);
-        }
+    int points = 0;
+    for (const struct sign *sign = signs; sign->word; sign++)
+        if (sign != besides && !ends_with(slice_of(sign->word), ":"))
+            points += points_of(sign, type_at(search, prefix, sign->word), is_plain);
+    return points;
+}
+
+/* Where the sign's word starts in the name, or -1. */
+static ssize_t place_of(const struct sign *sign, struct slice name, const char *separators)
+{
+    struct slice word = slice_of(sign->word);
+    const char *found = NULL;
+    if (ends_with(word, ":"))
+        found = memmem(name.data, name.size, word.data, word.size);
+    else if (ends_with(name, sign->word))
+        found = name.data + name.size - word.size;
+    ssize_t at = found ? found - name.data : -1;
+    return at >= 0 && at <= LONGEST_PREFIX && follows(name, (size_t)at, separators) ? at : -1;
+}
+
+static bool has_convincing_signs(struct search *search, struct queue_key *key, const char *system,
+                                 const struct sign *signs, const char *separators)
+{
+    for (const struct sign *sign = signs; sign->word; sign++) {
+        ssize_t at = place_of(sign, key->name, separators);
+        if (at < 0)
+            continue;
+        struct slice prefix = start_of(key->name, (size_t)at), word = slice_of(sign->word);
+        bool is_plain = !has_identifier(prefix);
+        int points = points_of(sign, key->type, is_plain);
+        if (points == 0 && key->type != sign->type)
+            continue;
+        if (points >= CONVINCING ||
+            points + points_beside(search, signs, sign, prefix, is_plain) >= CONVINCING)
+            return claim(key, system, (size_t)at, word.size - ends_with(word, ":"));
     }
-    return holds;
+    return false;
+}
+
+/* A queue that has had a job has an `id`, and BullMQ's a `meta` from the start. Asking for those first spares
+ * other keys the long list. */
+static bool is_bull_queue(struct search *search, struct slice prefix, enum key_type type, struct slice rest)
+{
+    if (!has_identifier(prefix))
+        return (type_at(search, prefix, "id") != TYPE_NONE || type_at(search, prefix, "meta") != TYPE_NONE) &&
+               points_beside(search, bull_signs, NULL, prefix, true) >= CONVINCING;
+    return (type != TYPE_STRING || slice_equal(rest, SLICE("id"))) &&
+           type_at(search, prefix, "id") == TYPE_STRING &&
+           points_beside(search, bull_signs + FIRST_BULL_STATE, NULL, prefix, false) > 0;
+}
+
+/* "prefix:queue:anything", where both the prefix and the rest may have colons of their own. */
+static bool is_under_bull_queue(struct search *search, struct queue_key *key)
+{
+    size_t queue_at = 0, tried = 0;
+    for (size_t i = 0; i < key->name.size && i < LONGEST_PREFIX && tried < MOST_PREFIXES; i++) {
+        if (key->name.data[i] != ':')
+            continue;
+        if (queue_at > 0 && i > queue_at) {
+            tried++;
+            if (is_bull_queue(search, start_of(key->name, i + 1), key->type, slice_from(key->name, i + 1)))
+                return claim(key, "BullMQ", queue_at, i - queue_at);
+        }
+        queue_at = i + 1;
+    }
+    return false;
+}
+
+/* Celery keeps a queue in a list of the queue's own name, which only a binding gives away: one of the same
+ * name, or a member of the binding of an exchange that several queues share. */
+static bool has_binding(struct search *search, struct slice prefix, struct slice queue, bool is_list)
+{
+    static const char *const exchanges[] = {"celery", "default", "tasks"};
+    bool is_bound = marker_at(search, prefix, KOMBU_BINDING, queue)->type != TYPE_NONE;
+    for (size_t i = 0; is_list && !is_bound && i < COUNT_OF(exchanges); i++) {
+        const struct marker *binding = marker_at(search, prefix, KOMBU_BINDING, slice_of(exchanges[i]));
+        is_bound = binding->hides_members || slice_equal(queue, SLICE("celery"));
+        for (struct slice rest = buffer_slice(&binding->members), member; slice_split(&rest, '\n', &member);)
+            is_bound |= slice_equal(member, queue);
+    }
+    return is_bound;
+}
+
+/* A queue has a list for each priority, whose number follows a separator. */
+static struct slice without_priority(struct slice name)
+{
+    if (name.size < 3 || !isdigit((unsigned char)name.data[name.size - 1]))
+        return name;
+    struct slice start = start_of(name, name.size - 1);
+    if (ends_with(start, KOMBU_SEPARATOR))
+        return start_of(name, start.size - strlen(KOMBU_SEPARATOR));
+    return ends_with(start, ":") ? start_of(name, start.size - 1) : name;
+}
+
+static bool is_celery_list(struct search *search, struct queue_key *key)
+{
+    bool is_list = key->type == TYPE_LIST;
+    struct slice name = is_list ? without_priority(key->name) : key->name;
+    if (name.size == 0 || name.size > LONGEST_PREFIX)
+        return false;
+    if (!is_list)
+        return !has_identifier(name) && has_binding(search, SLICE(""), name, false) &&
+               claim(key, "Celery", 0, name.size);
+    for (size_t at = 0, tried = 0; at < name.size && tried < MOST_PREFIXES; at++) {
+        if (!follows(name, at, ":_.-}/") || has_identifier(start_of(name, at)))
+            continue;
+        tried++;
+        if (has_binding(search, start_of(name, at), slice_from(name, at), true))
+            return claim(key, "Celery", at, name.size - at);
+    }
+    return false;
+}
+
+static bool look_at(struct search *search, struct queue_key *key)
+{
+    return has_telling_name(key) || is_under_bull_queue(search, key) ||
+           has_convincing_signs(search, key, "Sidekiq", sidekiq_signs, ":") ||
+           has_convincing_signs(search, key, "Celery", celery_signs, ":_.-}/") || is_celery_list(search, key);
+}
+
+/* The rounds */
+
+/* A member of a binding is a routing key, a pattern and a queue. */
+static void read_marker(struct marker *marker, const redisReply *found)
+{
+    const redisReply *members = value_at(found, 2);
+    marker->type = (enum key_type)value_integer(value_at(found, 1));
+    marker->hides_members = members && members->type != REDIS_REPLY_ARRAY;
+    for (size_t i = 0; i < value_count(members); i++) {
+        struct slice member = value_bytes(value_at(members, i));
+        const char *last = memrchr(member.data, KOMBU_SEPARATOR[1], member.size);
+        buffer_append(&marker->members, slice_from(member, last ? (size_t)(last + 1 - member.data) : 0));
+        buffer_append(&marker->members, SLICE("\n"));
+    }
+}
+
+static void on_markers(void *context, const redisReply *reply)
+{
+    struct question *question = context;
+    struct search *search = question->search;
+    if (value_is_error(reply) && !search->error)
+        search->error = alloc_printf("%s", reply->str);
+    for (size_t i = 0; i < value_count(reply); i++)
+        read_marker(question->markers[value_integer(value_at(value_at(reply, i), 0))], value_at(reply, i));
+    free(question);
+    gather_arrive(&search->gather);
+}
+
+/* Asks for this marker, and for later ones of the same master. */
+static void ask_from(struct search *search, struct marker *marker)
+{
+    struct control_call call = {.script = &markers_script, .db = search->db, .slot = NO_SLOT, .probe = true};
+    struct question *question = alloc_zeroed(sizeof *question);
+    question->search = search;
+    for (; marker && question->count < MARKERS_A_CALL; marker = marker->hh.next) {
+        struct slice name = {marker->name, marker->size};
+        struct node *node = marker->node ? NULL : topology_node(topology_slot(name));
+        if (!node || (call.node && node != call.node))
+            continue;
+        marker->node = call.node = node;
+        question->markers[question->count++] = marker;
+        words_add(&call.words, name);
+    }
+    gather_expect(&search->gather);
+    control_send(&call, on_markers, question);
+}
+
+static void finish(struct search *search)
+{
+    struct marker *marker = search->markers, *next;
+    HASH_CLEAR(hh, search->markers);
+    for (; marker; marker = next) {
+        next = marker->hh.next;
+        buffer_free(&marker->members);
+        free(marker);
+    }
+    search->done(search->context, search->error);
+    free(search->error);
+    free(search);
+}
+
+static bool has_any_marker(const struct search *search)
+{
+    const struct marker *marker = search->markers;
+    while (marker && marker->type == TYPE_NONE)
+        marker = marker->hh.next;
+    return marker != NULL;
+}
+
+/* With no marker found, another look would only repeat the first. */
+static void take_round(struct gather *gather)
+{
+    struct search *search = CONTAINER_OF(gather, struct search, gather);
+    size_t asked = HASH_COUNT(search->markers);
+    bool has_news = !search->error && (asked == 0 || has_any_marker(search));
+    for (size_t i = 0; has_news && i < search->count; i++)
+        if (!search->keys[i].system)
+            look_at(search, &search->keys[i]);
+    if (HASH_COUNT(search->markers) == asked) {
+        finish(search);
+        return;
+    }
+    gather_begin(&search->gather, take_round);
+    for (struct marker *marker = search->markers; marker; marker = marker->hh.next)
+        if (!marker->node)
+            ask_from(search, marker);
+    gather_end(&search->gather);
+}
+
+void job_queues_recognise(struct queue_key *keys, size_t count, int db, job_queues_done done, void *context)
+{
+    struct search *search = alloc_zeroed(sizeof *search);
+    *search = (struct search){.keys = keys, .count = count, .db = db, .done = done, .context = context};
+    take_round(&search->gather);
+}
+
+/* Patterns */
+
+/* A pattern spells out a byte if it no longer matches once that byte is another. Counting characters would
+ * let "*:session:*" take the jobs of the queue "bull:session". */
+bool job_queues_is_named_by(const struct queue_key *key, struct slice pattern)
+{
+    char *changed = alloc_copy(key->name.data, key->name.size);
+    size_t first = (size_t)(key->word.data - key->name.data);
+    bool is_named = true;
+    for (size_t i = first; is_named && i < first + key->word.size; i++) {
+        changed[i] = (char)~changed[i];
+        is_named = !isalnum((unsigned char)key->name.data[i]) ||
+                   !glob_match(pattern, (struct slice){changed, key->name.size});
+        changed[i] = key->name.data[i];
+    }
+    free(changed);
+    return is_named;
+}
+
+void job_queues_write_glob(const struct queue_key *key, struct buffer *out)
+{
+    struct slice name = key->name;
+    size_t end = (size_t)(key->word.data - name.data) + key->word.size;
+    while (end < name.size && follows(name, end + 1, "}:."))
+        end++;
+    for (size_t i = 0; i < end; i++) {
+        if (follows(name, i + 1, "*?[]\\"))
+            buffer_append(out, SLICE("\\"));
+        buffer_append(out, (struct slice){name.data + i, 1});
+    }
+    if (end < name.size)
+        buffer_append(out, SLICE("*"));
 }

@@ -1,43 +1,27 @@
-/* queues.h: recognising job queues by their keys' names. Nobody touches a job that is delayed, retried later
- * or waiting for a worker, so it looks unused, and a rule that covers it would delete it. */
+/* job_queues.h: recognising the keys of job queues. Nobody touches a job that is delayed, is retried later or
+ * waits for a worker, so it looks unused, and a broad rule would delete it. */
 #pragma once
 
 #include "base/buffer.h"
-#include "base/family.h"
+#include "sweep/key_type.h"
 
-enum {
-    QUEUES_MOST_CANDIDATES = 256,
-    QUEUES_MOST_GLOBS = 8,
+struct queue_key {
+    struct slice name; /* the caller fills in this and the type */
+    enum key_type type;
+
+    const char *system; /* such as "Sidekiq", or NULL if the key belongs to no queue */
+    struct slice word;  /* the part of the name that makes it a queue's, such as "bull" or "schedule" */
 };
 
-#define QUEUES_WARNING                                                                                       \
-    "A parked job, one that is delayed or waits for a worker, looks unused, and a rule would delete it."
+/* `error` is NULL if every key now has its answer. It may run before job_queues_recognise returns. */
+typedef void (*job_queues_done)(void *context, const char *error);
 
-struct queue_system {
-    const char *name;
-    const char *globs[QUEUES_MOST_GLOBS]; /* that protect it, each after the prefix; NULL ends them */
-};
+/* Borrows the keys until `done`. It asks Redis for a queue's other keys by name, so the answer for one key
+ * does not depend on which others are given. It writes nothing, and changes the idle time of no key but
+ * Celery's bindings. */
+void job_queues_recognise(struct queue_key *keys, size_t count, int db, job_queues_done done, void *context);
 
-/* The keys of one system under one prefix. */
-struct job_queue {
-    const struct queue_system *system;
-    struct family prefix; /* a glob too, and often empty */
-    uint32_t signs_seen;
-    int points;
-};
-
-/* Zeroed, it is empty. */
-struct job_queues {
-    struct job_queue at[QUEUES_MOST_CANDIDATES];
-    size_t count;
-};
-
-/* Takes note of one key, by its family. */
-void queues_note(struct job_queues *queues, const struct family *family);
-/* Drops the candidates for which there were too few signs. */
-void queues_settle(struct job_queues *queues);
-/* Takes the queue at `first` and those of the same system after it, and returns the index of the next.
- * Appends, one a line, the globs that they need a `never` rule for and do not have one. */
-size_t queues_list_exposed(const struct job_queues *queues, size_t first, int db, struct buffer *out);
-/* Whether the family's keys belong to one of the queues. */
-bool queues_hold(const struct job_queues *queues, const struct family *family);
+/* Whether a pattern that matches this key of a queue spells out its word. Only such a one may delete it. */
+bool job_queues_is_named_by(const struct queue_key *key, struct slice pattern);
+/* Appends a pattern that names this key of a queue, and those that have the same start. */
+void job_queues_write_glob(const struct queue_key *key, struct buffer *out);
