@@ -5,6 +5,7 @@
 #include "feed/registry.h"
 #include "feed/witness.h"
 #include "resp/reply_framer.h"
+#include "stamp/recording.h"
 #include "upstream/redirect.h"
 
 #include <stdio.h>
@@ -43,6 +44,8 @@ static struct script record_script = {.source =
 
 void feed_start(void)
 {
+    extern const struct stamp_recorder feed_recorder;
+    stamp_recorder = &feed_recorder;
     is_started = true;
     registry_start();
     keeper_start();

@@ -1,7 +1,6 @@
 #include "stamp/stamp.h"
 
 #include "base/quoted.h"
-#include "feed/feed.h"
 #include "stamp/lingering.h"
 #include "stamp/pins.h"
 #include "stamp/recording.h"
@@ -28,6 +27,8 @@ struct gathering {
     UT_hash_handle hh;
 };
 
+const struct stamp_recorder *stamp_recorder;
+
 static struct gathering *gatherings;
 static uint64_t flushes_over;
 static int flushes_under_way;
@@ -39,6 +40,7 @@ static struct stamp_batch *open_batch(struct stamp_batch_kind kind)
     batch->references = 1; /* until it is answered */
     batch->opened_us = loop_now_us();
     batch->flushes_before = flushes_over;
+    stamp_recorder->expect();
     return batch;
 }
 
@@ -98,7 +100,7 @@ static void write_commands(struct placeholder *placeholder, struct buffer *out)
 {
     struct stamp_batch *batch = batch_of(placeholder);
     placeholder->exchange.extra_replies = stamp_batch_encode_inline(batch, out) - 1;
-    batch->trailer = trailer_send(batch, batch->connection);
+    batch->trailer = stamp_recorder->follow(batch, batch->connection);
 }
 
 static void on_inline_replies(struct exchange *exchange, struct slice replies)
@@ -125,7 +127,8 @@ static struct stamp_batch *inline_batch(struct connection *connection, int db)
         return batch;
     if (batch) {
         connection_seal(connection);
-        trailer_send_now(batch->trailer);
+        if (batch->trailer)
+            stamp_recorder->send_now(batch->trailer);
     }
     batch = open_batch((struct stamp_batch_kind){db, NO_SLOT, STAMP_AHEAD});
     batch->connection = connection;
@@ -221,8 +224,8 @@ void stamp_ahead_of_block(struct stamp_ticket *ticket, int db, int slot, struct 
 
 static void on_stamped_again(struct stamp_ticket *ticket, const char *error)
 {
-    if (!error && recording_is_needed(ticket))
-        recording_begin(ticket);
+    if (!error && stamp_recorder->is_needed(ticket))
+        stamp_recorder->record(ticket);
     else
         ticket->recording.done(ticket, error);
 }
@@ -231,7 +234,7 @@ void stamp_again(struct stamp_ticket *ticket, stamp_done done)
 {
     ticket->recording.done = done;
     if (ticket->verdict == TICKET_STANDS) {
-        recording_begin(ticket);
+        stamp_recorder->record(ticket);
         return;
     }
     struct stamp_ticket old = *ticket;
@@ -277,7 +280,7 @@ bool stamp_stands(struct stamp_ticket *ticket, bool may_have_blocked)
         ticket->verdict = is_late(ticket->batch) ? TICKET_TO_CHECK : TICKET_STANDS;
     if (ticket->batch && !ticket->recording.trailer)
         ticket->recording.trailer = trailer_retain(ticket->batch->trailer);
-    return ticket->verdict == TICKET_STANDS && !recording_is_needed(ticket);
+    return ticket->verdict == TICKET_STANDS && !stamp_recorder->is_needed(ticket);
 }
 
 bool stamp_failed(const struct stamp_ticket *ticket)
@@ -295,7 +298,7 @@ void stamp_note_flush_over(void)
     flushes_under_way--;
     flushes_over++;
     pins_renew_now();
-    feed_note_flush();
+    stamp_recorder->note_flush();
 }
 
 size_t stamp_needed_commands(struct words commands[STAMP_MOST_NEEDED_COMMANDS])
@@ -326,7 +329,7 @@ bool stamp_is_monitored_command(struct slice command)
     if (slice_starts_with(command, SLICE("\"HDEL\" \"" OWN_PREFIX)))
         return true;
     if (slice_take_prefix(&command, "\"EVALSHA\" \""))
-        return feed_is_script(command);
+        return stamp_recorder->is_script(command);
     struct buffer source = {0};
     bool is_stamp = slice_take_prefix(&command, "\"EVAL\" ") &&
                     quoted_next(&command, &source) == QUOTED_WORD &&

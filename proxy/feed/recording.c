@@ -12,13 +12,13 @@ enum {
     REFUSED_FOR_US = 10 * SECOND_US,
 };
 
-struct trailer {
+struct append {
+    struct trailer shared;
     enum {
         TRAILER_AWAITED,
         TRAILER_RECORDED,
         TRAILER_FAILED
     } state;
-    int references;
     struct feed_stream stream;
     struct connection *connection;
     struct buffer command;
@@ -71,21 +71,8 @@ static void record_by_control(struct stamp_ticket *ticket)
 
 /* Trailers */
 
-struct trailer *trailer_retain(struct trailer *trailer)
-{
-    if (trailer)
-        trailer->references++;
-    return trailer;
-}
-
-void trailer_release(struct trailer *trailer)
-{
-    if (trailer && --trailer->references == 0)
-        free(trailer);
-}
-
 /* Lets the waiting writes go on, and gives up a reference. */
-static void settle(struct trailer *trailer, bool is_recorded)
+static void settle(struct append *trailer, bool is_recorded)
 {
     if (trailer->state != TRAILER_RECORDED)
         trailer->state = is_recorded ? TRAILER_RECORDED : TRAILER_FAILED;
@@ -99,7 +86,7 @@ static void settle(struct trailer *trailer, bool is_recorded)
         else
             record_by_control(ticket);
     }
-    trailer_release(trailer);
+    trailer_release(&trailer->shared);
 }
 
 /* Inside a script a refusal has the code ERR, and a text that differs between servers. */
@@ -110,7 +97,7 @@ static bool is_refusal(struct slice reply)
 
 static void on_reply(struct exchange *exchange, struct slice reply)
 {
-    struct trailer *trailer = CONTAINER_OF(exchange, struct trailer, exchange);
+    struct append *trailer = CONTAINER_OF(exchange, struct append, exchange);
     if (is_refusal(reply))
         *refusal_of(trailer->connection) =
             (struct refusal){(uintptr_t)trailer->connection, loop_now_us() + REFUSED_FOR_US};
@@ -120,17 +107,18 @@ static void on_reply(struct exchange *exchange, struct slice reply)
 static void on_failure(struct exchange *exchange, const struct connection_failure *failure)
 {
     (void)failure;
-    settle(CONTAINER_OF(exchange, struct trailer, exchange), false);
+    settle(CONTAINER_OF(exchange, struct append, exchange), false);
 }
 
-void trailer_send_now(struct trailer *trailer)
+static void send_trailer(struct trailer *shared)
 {
+    struct append *trailer = (struct append *)shared;
     static const struct exchange_handlers handlers = {.replied = on_reply, .failed = on_failure};
-    if (!trailer || trailer->exchange.handlers)
+    if (trailer->exchange.handlers)
         return;
     struct buffer command = trailer->command;
     trailer->exchange.handlers = &handlers;
-    trailer_retain(trailer); /* until it is answered */
+    trailer_retain(&trailer->shared); /* until it is answered */
     if (trailer->connection->state == CONNECTION_CLOSED || trailer->connection->ending)
         settle(trailer, false);
     else
@@ -141,9 +129,9 @@ void trailer_send_now(struct trailer *trailer)
 /* Deferred, because a large write is given to the connection only after its batch is sealed. */
 static void send_deferred(struct deferred_call *call)
 {
-    struct trailer *trailer = CONTAINER_OF(call, struct trailer, send);
-    trailer_send_now(trailer);
-    trailer_release(trailer);
+    struct append *trailer = CONTAINER_OF(call, struct append, send);
+    send_trailer(&trailer->shared);
+    trailer_release(&trailer->shared);
 }
 
 static void lose_patience(void *context)
@@ -154,16 +142,16 @@ static void lose_patience(void *context)
 /* Mostly the trailer's reply comes in the same read as those of its writes, and no timer is needed. */
 static void check_answered(struct deferred_call *call)
 {
-    struct trailer *trailer = CONTAINER_OF(call, struct trailer, check);
+    struct append *trailer = CONTAINER_OF(call, struct append, check);
     if (trailer->waiting)
         loop_after(PATIENCE_US, lose_patience, trailer);
     else
-        trailer_release(trailer);
+        trailer_release(&trailer->shared);
 }
 
 /* A connection that one client has to itself may be blocked, or inside a transaction, by the end of the turn.
  */
-struct trailer *trailer_send(const struct stamp_batch *batch, struct connection *connection)
+static struct trailer *follow_batch(const struct stamp_batch *batch, struct connection *connection)
 {
     const struct refusal *refusal = refusal_of(connection);
     struct buffer command = {0};
@@ -173,34 +161,50 @@ struct trailer *trailer_send(const struct stamp_batch *batch, struct connection 
         !feed_encode_record(connection->node, batch->kind.db, buffer_slice(&batch->keys.encoded), &stream,
                             &command))
         return NULL;
-    struct trailer *trailer = alloc_zeroed(sizeof *trailer);
-    *trailer = (struct trailer){.references = 2, /* the caller's, and that of `send` */
-                                .stream = stream,
-                                .connection = connection,
-                                .command = command,
-                                .send.run = send_deferred,
-                                .check.run = check_answered};
+    struct append *trailer = alloc_zeroed(sizeof *trailer);
+    *trailer = (struct append){.shared.references = 2, /* the caller's, and that of `send` */
+                               .stream = stream,
+                               .connection = connection,
+                               .command = command,
+                               .send.run = send_deferred,
+                               .check.run = check_answered};
     loop_defer(&trailer->send, PHASE_SEAL);
-    return trailer;
+    return &trailer->shared;
 }
 
-bool recording_is_needed(const struct stamp_ticket *ticket)
+static bool is_needed(const struct stamp_ticket *ticket)
 {
-    const struct trailer *trailer = ticket->recording.trailer;
+    const struct append *trailer = (struct append *)ticket->recording.trailer;
     if (trailer)
         return trailer->state != TRAILER_RECORDED;
     return !feed_ignores(ticket->batch->kind.db) ||
            (ticket->recording.has_source && !feed_ignores(ticket->recording.source_db));
 }
 
-void recording_begin(struct stamp_ticket *ticket)
+static void record_write(struct stamp_ticket *ticket)
 {
-    struct trailer *trailer = ticket->recording.trailer;
+    struct append *trailer = (struct append *)ticket->recording.trailer;
     if (!trailer || trailer->state != TRAILER_AWAITED) {
         record_by_control(ticket);
         return;
     }
-    if (!trailer->waiting)
-        loop_defer(&trailer_retain(trailer)->check, PHASE_WORK);
+    if (!trailer->waiting) {
+        trailer_retain(&trailer->shared);
+        loop_defer(&trailer->check, PHASE_WORK);
+    }
     LL_PREPEND(trailer->waiting, ticket);
 }
+
+static void expect_writes(void)
+{
+}
+
+const struct stamp_recorder feed_recorder = {
+    .expect = expect_writes,
+    .follow = follow_batch,
+    .send_now = send_trailer,
+    .is_needed = is_needed,
+    .record = record_write,
+    .note_flush = feed_note_flush,
+    .is_script = feed_is_script,
+};
