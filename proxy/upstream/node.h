@@ -16,6 +16,7 @@ struct node {
     int64_t heard_us; /* when bytes last came from it */
     bool is_silent;   /* it owes a reply and has sent nothing for a while, as when it hangs */
 
+    int64_t connects;                    /* how many connections have reached it */
     struct connection *connections;      /* all that are open or opening */
     struct control_channel *channels[2]; /* see control.c */
     struct attached_state *states;       /* see node_state */

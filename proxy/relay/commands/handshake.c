@@ -241,6 +241,7 @@ void handshake_on_reset(struct request *request, struct slice reply)
         dedicated_keep_only(client, client->pinning == PIN_NONE ? NULL : request->node);
         set_text(&client->name, SLICE(""));
         client->reply_mode = REPLIES_ON;
+        client->no_touch = false;
         client->auth = AUTH_UNCHECKED;
     }
     request_answer(request, reply);
@@ -255,6 +256,13 @@ void handshake_start_quit(struct request *request)
     }
     client_wind_down(request->client, CLIENT_CLOSING);
     request_answer(request, SLICE("+OK\r\n"));
+}
+
+void handshake_on_no_touch(struct request *request, struct slice reply)
+{
+    if (!frame_is_error(reply))
+        request->client->no_touch = slice_is(request->args.at[2], "on");
+    request_answer(request, reply);
 }
 
 void handshake_on_setname(struct request *request, struct slice reply)

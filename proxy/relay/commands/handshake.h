@@ -20,6 +20,7 @@ void handshake_start_rescue(struct request *request);
 /* Answers a command that may have been sent in another session than the client's. */
 void handshake_answer(struct request *request, struct slice reply);
 
+void handshake_on_no_touch(struct request *request, struct slice reply);
 void handshake_on_setname(struct request *request, struct slice reply);
 void handshake_on_setinfo(struct request *request, struct slice reply);
 void handshake_on_getname(struct request *request, struct slice reply);

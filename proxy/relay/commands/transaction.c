@@ -113,8 +113,7 @@ static unsigned flags_for_queueing(const struct request *request)
 
 void transaction_queue(struct request *request)
 {
-    if (request->stamping != STAMPING_NONE)
-        request_keep(request);
+    request_keep(request);
     struct request *stand_in = request_set_aside(request);
     stand_in->context = request;
     stand_in->on_reply = on_queued;
@@ -209,6 +208,8 @@ static void stamp_queued_writes(struct request *exec)
     struct request *request;
     DL_FOREACH (exec->client->transaction.queued, request) {
         request->db = (int)db;
+        if (request_use_observer)
+            request_use_observer(request->client, request->db, request->command, request->args);
         exec->flags |= request->flags & HANDLING_FLUSHES;
         if (strcmp(request->command->name, "select") == 0 &&
             slice_to_integer(request->args.at[1], &selected) && selected >= 0 && selected <= INT_MAX)

@@ -96,6 +96,7 @@ struct client {
     enum reply_mode reply_mode;
     struct transaction transaction;
     bool has_written;
+    bool no_touch; /* by CLIENT NO-TOUCH, it has asked that its commands do not count as use */
     char *name, *library_name, *library_version;
 
     struct pooled *dedicated; /* at most one for each node */

@@ -15,6 +15,8 @@ enum {
 };
 
 void (*request_observer)(struct request *request, int64_t duration_us);
+void (*request_use_observer)(const struct client *client, int db, const struct command *command,
+                             struct args args);
 
 static struct request *spares;
 static size_t spare_count, live_count, held_bytes;

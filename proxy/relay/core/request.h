@@ -176,4 +176,8 @@ void request_push(struct client *client, struct slice frame);
 /* Told of each client's command as it ends, and how long it took unless it may have blocked. May be NULL. */
 extern void (*request_observer)(struct request *request, int64_t duration_us);
 /* What all requests take besides their buffers. */
+/* Told of each of Redis's commands that a signed-in client is about to run, with the database that it will
+ * run in. For a queued command that is at EXEC. The words last only for the call. May be NULL. */
+extern void (*request_use_observer)(const struct client *client, int db, const struct command *command,
+                                    struct args args);
 size_t request_record_bytes(void);

@@ -120,6 +120,8 @@ static void start_command(struct client *client, const struct plan *plan)
         return;
     if (request->flags & HANDLING_DEDICATED)
         note_dedication(client, request);
+    if (request_use_observer && (!client_is_in_transaction(client) || (request->flags & HANDLING_IMMEDIATE)))
+        request_use_observer(client, request->db, plan->command, request->args);
     if (topology_is_cluster() && route_start(request))
         return;
     if (handling->prepare && !handling->prepare(request))
@@ -128,6 +130,15 @@ static void start_command(struct client *client, const struct plan *plan)
         transaction_queue(request);
     else
         (handling->start ? handling->start : forward_request)(request);
+}
+
+static void observe_part(struct request *whole, const struct command *command, struct args args,
+                         struct slice frame)
+{
+    if (dispatch_observer)
+        dispatch_observer(whole, command, args, frame);
+    if (request_use_observer)
+        request_use_observer(whole->client, whole->db, command, args);
 }
 
 static void start_whole_transaction(struct client *client, const struct plan *plan)
@@ -144,8 +155,7 @@ static void start_whole_transaction(struct client *client, const struct plan *pl
         request_keep(request);
         route_to_keys(request, plan->whole->keys, plan->whole->writes);
     }
-    if (dispatch_observer)
-        lookahead_each(request, dispatch_observer);
+    lookahead_each(request, observe_part);
     forward_request(request);
 }
 

@@ -74,7 +74,7 @@ static const struct handling table[] = {
     {"client|tracking", CHANGES, .prepare = client_filter_prepare_tracking, SPREAD_BY(spread_start_tracking)},
     {"client|caching", CHANGES, ON_ALL_MASTERS(FIRST)},
     {"client|no-evict", KEEPS, ON_ALL_MASTERS(FIRST)},
-    {"client|no-touch", KEEPS, ON_ALL_MASTERS(FIRST)},
+    {"client|no-touch", KEEPS, .on_reply = handshake_on_no_touch, ON_ALL_MASTERS(FIRST)},
     {"client|list", BORROWS, .on_reply = client_list_on_reply},
     {"client|kill", BORROWS, .prepare = client_filter_prepare_kill, .on_reply = client_filter_on_kill,
      SPREAD_BY(spread_start_kill)},
