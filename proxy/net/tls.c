@@ -141,17 +141,48 @@ SSL *tls_for_client(void)
     return session;
 }
 
+/* The names that may stand for a node that is known only by its IP address. NULL after the last. */
+static const char *server_name(size_t index)
+{
+    const struct address_list *given = &settings->upstream.addresses;
+    if (settings->upstream_tls_server_name)
+        return index == 0 ? settings->upstream_tls_server_name : NULL;
+    for (const struct address *address = given->at; address < given->at + given->count; address++)
+        if (!address->is_unix && !socket_host_is_numeric(address->host) && index-- == 0)
+            return address->host;
+    return NULL;
+}
+
+/* Clusters and sentinels announce IP addresses, while their certificates are mostly made out to a name. */
+static int accept_server_name(int is_valid, X509_STORE_CTX *check)
+{
+    if (is_valid || X509_STORE_CTX_get_error(check) != X509_V_ERR_IP_ADDRESS_MISMATCH)
+        return is_valid;
+    X509 *certificate = X509_STORE_CTX_get0_cert(check);
+    for (size_t i = 0; server_name(i); i++) {
+        if (X509_check_host(certificate, server_name(i), 0, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS, NULL) ==
+            1) {
+            X509_STORE_CTX_set_error(check, X509_V_OK);
+            return 1;
+        }
+    }
+    return 0;
+}
+
 SSL *tls_for_upstream(const struct address *address)
 {
     SSL *session = SSL_new(current.upstream);
     SSL_set_connect_state(session);
-    const char *host = address->is_unix ? "localhost" : address->host;
-    if (socket_host_is_numeric(host)) {
-        X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), host);
+    const char *name = address->is_unix ? "localhost" : address->host;
+    if (socket_host_is_numeric(name)) {
+        X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), name);
+        SSL_set_verify(session, SSL_get_verify_mode(session), accept_server_name);
+        name = server_name(0);
     } else {
         SSL_set_hostflags(session, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-        SSL_set1_host(session, host);
-        SSL_set_tlsext_host_name(session, host);
+        SSL_set1_host(session, name);
     }
+    if (name)
+        SSL_set_tlsext_host_name(session, name);
     return session;
 }

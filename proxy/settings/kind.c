@@ -284,19 +284,33 @@ const struct kind kind_addresses = {
     .free = free_addresses,
 };
 
-static bool parse_host_port(const struct given *given, void *value)
+static bool parse_announcement(const struct given *given, void *value)
 {
-    const struct address_list *list = value;
-    return parse_addresses(given, value) && (list->count == 0 || list->at[0].port != 0);
+    struct announcement *announcement = value;
+    struct slice word = given->words.at[0];
+    bool is_none = word.size == 0 || slice_is(word, "none");
+    announcement->mode = is_none ? SWITCH_NO : slice_is(word, "auto") ? SWITCH_AUTO : SWITCH_YES;
+    return announcement->mode != SWITCH_YES ||
+           (kind_complain(address_parse(word, &announcement->address), given) &&
+            announcement->address.port != 0);
 }
 
-const struct kind kind_host_port = {
+static void format_announcement(const void *value, struct buffer *out)
+{
+    const struct announcement *announcement = value;
+    char text[ADDRESS_TEXT_SIZE];
+    if (announcement->mode == SWITCH_YES)
+        buffer_append(out, slice_of(address_format(&announcement->address, text)));
+    else
+        buffer_append(out, slice_of(announcement->mode == SWITCH_AUTO ? "auto" : "none"));
+}
+
+const struct kind kind_announcement = {
     .placeholder = "HOST:PORT",
-    .accepts = "host:port or [::1]:port with a port above 0, or none",
-    .size = sizeof(struct address_list),
-    .parse = parse_host_port,
-    .format = format_addresses,
-    .free = free_addresses,
+    .accepts = "auto, none, or host:port or [::1]:port with a port above 0",
+    .size = sizeof(struct announcement),
+    .parse = parse_announcement,
+    .format = format_announcement,
 };
 
 static bool parse_upstream(const struct given *given, void *value)

@@ -13,6 +13,11 @@ enum auto_switch {
     SWITCH_NO,
 };
 
+struct announcement {
+    enum auto_switch mode;
+    struct address address; /* with SWITCH_YES, and never a socket's path */
+};
+
 /* A file or secret that is not set is NULL. */
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there is only one, and its order is for readers.
 struct settings {
@@ -20,8 +25,8 @@ struct settings {
     struct address_list tls_listen;
     bool reuse_port;
     bool busy_poll;
-    struct address_list metrics;          /* at most one */
-    struct address_list cluster_announce; /* at most one, and never a socket's path */
+    struct address_list metrics; /* at most one */
+    struct announcement cluster_announce;
     enum auto_switch protected_mode;
     enum log_level log_level;
     enum log_format log_format;
@@ -38,6 +43,7 @@ struct settings {
     bool share_connections;
     int64_t max_idle_connections;
     int64_t connect_timeout_ms;
+    int64_t upstream_wait_ms;
     int64_t upstream_timeout_ms; /* 0 waits for ever */
 
     char *tls_cert_file;
@@ -45,6 +51,7 @@ struct settings {
     char *tls_ca_cert_file; /* if set, clients must show a certificate that it signed */
     bool upstream_tls;      /* also set by rediss:// */
     bool upstream_tls_verify;
+    char *upstream_tls_server_name;
     char *upstream_tls_ca_cert_file; /* if not set, the system's */
     char *upstream_tls_cert_file;
     char *upstream_tls_key_file;

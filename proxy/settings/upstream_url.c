@@ -10,7 +10,6 @@ enum {
 
 enum scheme_kind {
     SCHEME_TCP,
-    SCHEME_TLS,
     SCHEME_UNIX,
     SCHEME_SENTINEL,
 };
@@ -18,10 +17,23 @@ enum scheme_kind {
 static const struct scheme {
     const char *prefix;
     enum scheme_kind kind;
+    bool tls;
 } schemes[] = {
-    {"redis://", SCHEME_TCP},  {"valkey://", SCHEME_TCP},      {"tcp://", SCHEME_TCP},
-    {"rediss://", SCHEME_TLS}, {"valkeys://", SCHEME_TLS},     {"tls://", SCHEME_TLS},
-    {"unix://", SCHEME_UNIX},  {"redis+unix://", SCHEME_UNIX}, {"sentinel://", SCHEME_SENTINEL},
+    {"redis://", SCHEME_TCP, false},
+    {"valkey://", SCHEME_TCP, false},
+    {"tcp://", SCHEME_TCP, false},
+    {"rediss://", SCHEME_TCP, true},
+    {"valkeys://", SCHEME_TCP, true},
+    {"tls://", SCHEME_TCP, true},
+    {"unix://", SCHEME_UNIX, false},
+    {"redis+unix://", SCHEME_UNIX, false},
+    {"sentinel://", SCHEME_SENTINEL, false},
+    {"redis+sentinel://", SCHEME_SENTINEL, false},
+    {"redis-sentinel://", SCHEME_SENTINEL, false},
+    {"valkey+sentinel://", SCHEME_SENTINEL, false},
+    {"rediss+sentinel://", SCHEME_SENTINEL, true},
+    {"rediss-sentinel://", SCHEME_SENTINEL, true},
+    {"valkeys+sentinel://", SCHEME_SENTINEL, true},
 };
 
 static const struct scheme *take_scheme(struct slice *text)
@@ -88,7 +100,7 @@ static const char *add_hosts(struct slice hosts, const struct scheme *scheme,
         buffer_append(&text, host);
         if (scheme && (!slice_contains(host, SLICE(":")) || host.data[host.size - 1] == ']'))
             buffer_printf(&text, ":%d", scheme->kind == SCHEME_SENTINEL ? SENTINEL_PORT : REDIS_PORT);
-        problem = add_server(buffer_slice(&text), scheme && scheme->kind == SCHEME_TLS, upstream);
+        problem = add_server(buffer_slice(&text), scheme && scheme->tls, upstream);
         buffer_free(&text);
     }
     return problem;
@@ -107,6 +119,29 @@ static const char *add_socket(struct slice path, struct upstream_setting *upstre
     return problem;
 }
 
+static const char *check_database(struct slice path)
+{
+    return path.size == 0 || slice_is(path, "0") || slice_is(path, "0/")
+               ? NULL
+               : "the URL cannot hold a database or options: each client selects its own database";
+}
+
+/* The path is NAME or NAME/0, or as Lettuce writes it #NAME or 0#NAME. */
+static const char *take_master_name(struct slice path, struct upstream_setting *upstream)
+{
+    struct slice name = {0}, database = {0};
+    if (slice_take_prefix(&path, "#") || slice_take_prefix(&path, "0#")) {
+        name = path;
+    } else {
+        slice_split(&path, '/', &name);
+        database = path;
+    }
+    if (name.size == 0 || !decode(name, &upstream->master_name))
+        return "the master's name is missing";
+    return slice_contains(name, SLICE("#")) ? "the URL cannot hold a database: write # in a name as %23"
+                                            : check_database(database);
+}
+
 static const char *parse_url(struct slice rest, const struct scheme *scheme,
                              struct upstream_setting *upstream)
 {
@@ -120,15 +155,15 @@ static const char *parse_url(struct slice rest, const struct scheme *scheme,
                "password has upstream-password, and each client selects its own database";
     if (scheme->kind == SCHEME_UNIX)
         return add_socket(path, upstream);
-    slice_split(&path, '/', &hosts);
+    hosts = (struct slice){path.data, 0};
+    while (hosts.size < path.size && path.data[hosts.size] != '/' && path.data[hosts.size] != '#')
+        hosts.size++;
+    path = slice_from(path, hosts.size);
+    slice_take_prefix(&path, "/");
     const char *problem = add_hosts(hosts, scheme, upstream);
     if (problem)
         return problem;
-    if (scheme->kind == SCHEME_SENTINEL)
-        return path.size && decode(path, &upstream->master_name) ? NULL : "the master's name is missing";
-    return path.size == 0 || slice_is(path, "0")
-               ? NULL
-               : "the URL cannot hold a database or options: each client selects its own database";
+    return scheme->kind == SCHEME_SENTINEL ? take_master_name(path, upstream) : check_database(path);
 }
 
 /* Where the first URL ends. A password may hold a comma, but hardly one with a scheme behind it. */
@@ -149,11 +184,12 @@ static bool agrees(const char *first, const char *other)
     return !other || (first && strcmp(first, other) == 0);
 }
 
-static const char *add_url(struct slice url, enum scheme_kind kind, struct upstream_setting *upstream)
+static const char *add_url(struct slice url, const struct scheme *first, struct upstream_setting *upstream)
 {
     const struct scheme *scheme = take_scheme(&url);
     struct upstream_setting other = {0};
-    const char *problem = scheme->kind == kind ? parse_url(url, scheme, &other) : "the URLs' schemes differ";
+    bool is_alike = scheme->kind == first->kind && scheme->tls == first->tls;
+    const char *problem = is_alike ? parse_url(url, scheme, &other) : "the URLs' schemes differ";
     if (!problem && !(agrees(upstream->user, other.user) && agrees(upstream->password, other.password)))
         problem = "the URLs' users or passwords differ, and all nodes of a Cluster need the same";
     for (size_t i = 0; !problem && i < other.addresses.count; i++)
@@ -175,13 +211,12 @@ const char *upstream_url_parse(struct slice text, struct upstream_setting *upstr
     size_t size = first_url_size(text);
     if (size < text.size && scheme->kind == SCHEME_SENTINEL)
         return "it holds several URLs, joined by ; or a comma. List the sentinels in one, and end it with "
-               "the "
-               "master's name and not a database: sentinel://:password@host1,host2/NAME";
+               "the master's name and not a database: sentinel://:password@host1,host2/NAME";
     const char *problem = parse_url((struct slice){text.data, size}, scheme, upstream);
     while (!problem && size < text.size) {
         text = without_spaces(slice_from(text, size + 1));
         size = first_url_size(text);
-        problem = add_url((struct slice){text.data, size}, scheme->kind, upstream);
+        problem = add_url((struct slice){text.data, size}, scheme, upstream);
     }
     return problem;
 }

@@ -41,7 +41,7 @@ static const struct field {
 
 const struct address *disguise_address(void)
 {
-    return settings->cluster_announce.count > 0 ? settings->cluster_announce.at : NULL;
+    return settings->cluster_announce.mode == SWITCH_YES ? &settings->cluster_announce.address : NULL;
 }
 
 bool disguise_is_announced(struct args args)

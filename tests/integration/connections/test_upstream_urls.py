@@ -43,6 +43,9 @@ def test_a_password_may_hold_the_marks_that_part_a_url(start_proxy, start_redis)
     ("rediss://:hunter2@h/0?ssl_cert_reqs=x", "upstream-tls"),
     ("sentinel://h/main?db=1", "options"),
     ("unix:///run/redis.sock?password=hunter2", "upstream-password"),
+    ("sentinel://:hunter2@h/main/3", "database"),
+    ("redis-sentinel://h/3#main", "database"),
+    ("redis+sentinel://h1,h2", "name is missing"),
     ("unix://run/redis.sock", "absolute"),
     ("redis://h1,rediss://h2", "schemes differ"),
     ("redis://:hunter2@h1,redis://:other@h2", "passwords differ"),
@@ -66,3 +69,10 @@ def test_several_servers_that_are_no_cluster_are_refused(start_proxy, redis, sta
     proxy = start_proxy(f"{redis.address},{start_redis().address}")
     assert wait_until(lambda: "only a Cluster" in proxy.connect().error("SET", "k", 1))
     assert redis.call("DBSIZE") == 0
+
+
+def test_sentinel_urls_as_libraries_write_them(start_sentinels, start_proxy):
+    sentinel = start_sentinels(replicas=0).sentinels[0].address
+    for form in ["redis+sentinel://{0},{0}/main/0", "sentinel://{}/main/0", "sentinel://{}/main/",
+                 "redis-sentinel://{}/0#main", "redis-sentinel://{}#main", "valkey+sentinel://{}/main?db=0"]:
+        assert stamps_a_write(start_proxy(form.format(sentinel))), form
