@@ -12,7 +12,9 @@ struct row {
     struct slice
         detail; /* text that a script needs with the key; all rows of a batch have one, or none has */
     int slot;
-    int64_t lcn;             /* only if a scan step was asked for numbers */
+    int64_t lcn; /* only if a scan step was asked for numbers */
+    int type;    /* an enum key_type, and its memory: only after a rehearsal */
+    int64_t bytes;
     struct limits limits;    /* that a sweep's script must find the key within */
     struct rule_stats *rule; /* that they come from, or NULL */
     size_t place;            /* where its owner had it before the batch was sorted */

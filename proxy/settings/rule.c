@@ -5,6 +5,57 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <uthash.h>
+
+struct protection {
+    UT_hash_handle hh;
+    int db; /* this and the pattern are the hash's key */
+    char pattern[];
+};
+
+/* Patterns */
+
+/* Takes one element from the start of a glob. Returns the byte that it stands for, or -1 for a wildcard. */
+static int take_element(struct slice *glob)
+{
+    const char *at = glob->data, *end = at + glob->size;
+    int element = (unsigned char)*at++;
+    bool is_literal = element != '*' && element != '?' && element != '[';
+    if (element == '\\' && at < end) {
+        element = (unsigned char)*at++;
+    } else if (element == '[') {
+        for (at += at < end && *at == '^'; at < end && *at != ']'; at++)
+            at += *at == '\\' && at + 1 < end ? 1 : at + 2 < end && at[1] == '-' ? 2 : 0;
+        at += at < end;
+    }
+    *glob = slice_from(*glob, (size_t)(at - glob->data));
+    return is_literal ? element : -1;
+}
+
+size_t pattern_specificity(struct slice pattern)
+{
+    size_t literals = 0;
+    while (pattern.size > 0)
+        literals += take_element(&pattern) >= 0;
+    return literals;
+}
+
+void pattern_write_start(struct slice pattern, struct buffer *out)
+{
+    for (int element; pattern.size > 0 && (element = take_element(&pattern)) >= 0;)
+        buffer_append(out, (struct slice){&(char){(char)element}, 1});
+}
+
+void pattern_write_end(struct slice pattern, struct buffer *out)
+{
+    struct slice end = pattern;
+    while (pattern.size > 0)
+        if (take_element(&pattern) < 0)
+            end = pattern;
+    pattern_write_start(end, out);
+}
+
+/* Rules */
 
 bool rule_covers_db(const struct sweep_rule *rule, int db)
 {
@@ -29,16 +80,29 @@ bool rule_matches(const struct sweep_rule *rule, int db, struct slice key)
     return rule_covers_db(rule, db) && glob_match(rule->pattern, key);
 }
 
+static bool is_new_protection(struct rule_list *rules, const struct sweep_rule *rule)
+{
+    struct protection *protection = alloc_zeroed(sizeof *protection + rule->pattern.size), *known;
+    size_t size = sizeof protection->db + rule->pattern.size;
+    protection->db = rule->db;
+    memcpy(protection->pattern, rule->pattern.data, rule->pattern.size);
+    HASH_FIND(hh, rules->protections, &protection->db, size, known);
+    if (known)
+        free(protection);
+    else
+        HASH_ADD(hh, rules->protections, db, size, protection);
+    return !known;
+}
+
 static void add(struct rule_list *rules, struct sweep_rule rule)
 {
-    for (size_t i = 0; rule.never && i < rules->count; i++) {
-        const struct sweep_rule *known = &rules->at[i];
-        if (known->never && known->db == rule.db && slice_equal(known->pattern, rule.pattern))
-            return;
-    }
+    if (rule.never && !is_new_protection(rules, &rule))
+        return;
+    rules->bytes += rule.text.size;
     rule.pattern = slice_copy(rule.pattern);
     rule.text = slice_copy(rule.text);
-    rules->at = alloc_resize(rules->at, (rules->count + 1) * sizeof *rules->at);
+    if ((rules->count & (rules->count - 1)) == 0)
+        rules->at = alloc_resize(rules->at, (2 * rules->count + 1) * sizeof *rules->at);
     rules->at[rules->count++] = rule;
 }
 
@@ -70,6 +134,15 @@ static bool read_term(struct args words, size_t *at, struct sweep_rule *rule, st
     return result == CONDITION_READ;
 }
 
+static bool is_within_limits(const struct rule_list *rules, struct buffer *error)
+{
+    if (rules->count <= MOST_RULES && rules->bytes <= MOST_RULE_BYTES)
+        return true;
+    buffer_printf(error, "a proxy takes at most %d rules, with 1 MB of text: join some with wildcards",
+                  MOST_RULES);
+    return false;
+}
+
 static bool parse_words(struct rule_list *rules, struct args words, struct buffer *error)
 {
     struct sweep_rule rule = {.db = RULE_ANY_DB, .conditions = NO_CONDITIONS};
@@ -91,9 +164,10 @@ static bool parse_words(struct rule_list *rules, struct args words, struct buffe
         buffer_printf(&text, " %.*s", (int)words.at[at].size, words.at[at].data);
     rule.pattern = words.at[0];
     rule.text = buffer_slice(&text);
+    rule.specificity = pattern_specificity(rule.pattern);
     add(rules, rule);
     buffer_free(&text);
-    return true;
+    return is_within_limits(rules, error);
 }
 
 static bool parse_line(struct rule_list *rules, struct slice text, struct buffer *error)
@@ -126,6 +200,28 @@ void rules_add_protections(struct rule_list *rules, const struct rule_list *from
     }
 }
 
+void rules_succeed(struct rule_list *rules, const struct rule_list *former)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        rules->at[i].is_configured = true;
+    for (size_t i = 0; former && i < former->count; i++)
+        if (former->at[i].never && !former->at[i].is_configured)
+            add(rules, former->at[i]);
+}
+
+bool rules_drop_protection(struct rule_list *rules, struct slice pattern)
+{
+    struct rule_list rest = {0};
+    for (const struct sweep_rule *rule = rules->at; rule && rule < rules->at + rules->count; rule++)
+        if (!rule->never || rule->is_configured || !slice_equal(rule->pattern, pattern))
+            add(&rest, *rule);
+    bool has_dropped = rest.count < rules->count;
+    rules_free(has_dropped ? rules : &rest);
+    if (has_dropped)
+        *rules = rest;
+    return has_dropped;
+}
+
 void rules_format(const struct rule_list *rules, struct buffer *out)
 {
     for (size_t i = 0; i < rules->count; i++) {
@@ -145,5 +241,11 @@ void rules_free(struct rule_list *rules)
         free((char *)rules->at[i].text.data);
     }
     free(rules->at);
+    struct protection *protection = rules->protections, *next;
+    HASH_CLEAR(hh, rules->protections);
+    for (; protection; protection = next) {
+        next = protection->hh.next;
+        free(protection);
+    }
     *rules = (struct rule_list){0};
 }

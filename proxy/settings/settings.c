@@ -138,7 +138,16 @@ bool settings_reload(struct buffer *error)
 {
     struct draft *draft = draft_new();
     bool valid = read_layers(draft, error) && (!in_force || needs_no_restart(&draft->values, error));
+    rules_succeed(&draft->values.sweep, in_force ? &settings->sweep : NULL);
     return conclude(draft, valid, error);
+}
+
+bool settings_drop_protection(struct slice pattern)
+{
+    bool has_dropped = rules_drop_protection(&in_force->values.sweep, pattern);
+    for (size_t i = 0; has_dropped && i < watcher_count; i++)
+        watchers[i]();
+    return has_dropped;
 }
 
 static bool change_one(struct draft *draft, struct slice name, struct slice value, struct buffer *error)

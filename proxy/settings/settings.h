@@ -105,6 +105,10 @@ MUST_CHECK bool settings_reload(struct buffer *error);
 /* Changes settings, given as names and values in turn: all of them, or none and `error` says why. */
 MUST_CHECK bool settings_change(struct args pairs, struct buffer *error);
 
+/* Removes the `never` rules with this pattern that settings_change added, which a reload keeps. Returns
+ * whether there were any. */
+bool settings_drop_protection(struct slice pattern);
+
 /* Registers a check that settings must pass before they take effect, such as loading their certificates. */
 void settings_add_check(bool (*check)(const struct settings *candidate, struct buffer *error));
 
