@@ -1,4 +1,4 @@
-/* families.h: a tally for each family of keys, in bounded memory, learning what one name cannot show.
+/* families.h: adding up keys by family, in bounded memory, and learning what one name cannot show.
  *
  * The globs of base/family.h are kept in a tree with a node for each part, so "user:alice:cart" and
  * "user:bob:cart" branch after "user:". Where a great many words follow the same start, they are identifiers
@@ -11,35 +11,21 @@
 #include "base/family.h"
 #include "report/tally.h"
 
+enum {
+    LONGEST_NAME_SHOWN = 200,
+};
+
 /* Zeroed, it is empty. */
 struct families {
     struct branch *root;
     struct branch *index; /* a hash table of all the others */
 };
 
-/* The keys whose glob ends at a branch. */
-struct leaf {
-    struct tally tally;
-    struct slice example; /* the start of one key's name */
-};
-
-struct family_entry {
-    struct family family;
-    struct leaf *leaf; /* still the tree's */
-};
-
-void families_add(struct families *families, struct slice key, const struct family *family,
-                  const struct measurement *measurement);
-/* Folds for the last time. Two entries may have the same glob. The caller frees the list. */
-struct family_entry *families_list(struct families *families, size_t *count);
-void families_free(struct families *families);
-
-/* The result, which rows.c makes from that list. */
-
 struct family_row {
     struct family family;
     struct tally tally;
-    bool overlaps; /* the glob also matches keys that another row counts */
+    bool overlaps;        /* the glob also matches keys of another family */
+    struct slice example; /* one of its keys; empty if that name is too long. It is still the tree's */
 };
 
 struct family_rows {
@@ -48,5 +34,9 @@ struct family_rows {
     struct tally others; /* of smaller families, and of names that have nothing in common */
 };
 
-/* Call it once: it joins the tallies of families that belong together. */
+/* Without a measurement the key is not counted, but still shows which globs overlap. */
+void families_add(struct families *families, struct slice key, const struct family *family,
+                  const struct measurement *measurement);
+/* Call it once, after the last key. */
 struct family_rows families_largest(struct families *families, size_t most);
+void families_free(struct families *families);

@@ -1,18 +1,19 @@
-/* findings.h: all that LCN REPORT finds out, and the three forms in which it says it.
- * commands/report.c fills this in. Its size does not depend on the number of keys or on their names. */
+/* findings.h: all that LCN REPORT finds out. Its size does not depend on the number of keys or their names.
+ *
+ * report.c walks the keys and fills this in. json.c writes it for programs. For people, page.c lays it out
+ * once as figures, tables and advice, which text.c and html.c draw. */
 #pragma once
 
-#include "pass/options.h"
 #include "report/families.h"
-#include "report/job_queues.h"
-#include "report/overview.h"
+#include "settings/condition.h"
 
 enum {
     LARGEST_SHOWN = 10,
-    LONGEST_NAME_SHOWN = 200,
+    MOST_QUEUE_SYSTEMS = 16,
 };
 
-#define REHEARSAL "LCN SWEEP MATCH %s UNUSED-FOR 30d UNSTAMPED DRYRUN"
+#define QUEUES_WARNING                                                                                       \
+    "A parked job looks unused, so sweeps keep these keys unless their pattern names the queue."
 
 struct large_key {
     char name[LONGEST_NAME_SHOWN];
@@ -20,54 +21,55 @@ struct large_key {
     struct measurement measurement;
 };
 
+struct queue_system {
+    const char *name;
+    struct amount amount;
+};
+
+struct other_database {
+    int db;
+    int64_t keys, expiring;
+};
+
 /* Zeroed, they are empty. */
 struct findings {
+    /* What was asked */
     int db;
     int64_t now_ms;
-    const struct options *options;
-    struct overview overview;
-    struct buffer holds;      /* why deleting is held back; often empty */
-    bool has_rules;           /* that may delete in this database */
-    bool is_partial;          /* keys were left out because the user may not read them */
-    int64_t unstamped_others; /* keys without a stamp that do not meet the conditions */
-    int64_t left_alone;       /* keys in moving slots */
+    struct slice match;
+    struct conditions conditions;
+    bool has_rules; /* that may delete in this database */
 
+    /* The keys that are counted */
     struct tally total;
     struct families families;
     struct family_rows rows;                 /* once findings_settle has run */
     struct large_key largest[LARGEST_SHOWN]; /* the largest first */
     size_t largest_count;
-    struct job_queues queues;
+    struct queue_system queue_systems[MOST_QUEUE_SYSTEMS];
+    size_t queue_system_count;
+
+    /* What the figures leave out */
+    bool is_partial;          /* the user may not read some keys */
+    int64_t unstamped_others; /* keys without a stamp that do not meet the conditions */
+    int64_t left_alone;       /* keys in moving slots */
+    int64_t sharing_clocks;   /* keys whose value is an integer that Redis shares */
+    struct buffer caveats;    /* sentences, one a line */
+
+    /* The rest of Redis, summed over the masters; all 0 for a user who may not run INFO */
+    int64_t used_memory, max_memory;  /* the latter is 0 if any master has no limit */
+    struct other_database *databases; /* in order */
+    size_t database_count;
 };
 
-void findings_add(struct findings *findings, struct slice key, const struct family *family,
-                  const struct measurement *measurement);
+/* Without a measurement the key does not meet the conditions. */
+void findings_add(struct findings *findings, struct slice key, const struct measurement *measurement);
+/* Adds the database if it is new. The result is valid until the next call. */
+struct other_database *findings_database(struct findings *findings, int db);
 /* Call this after the last key, and before writing. */
 void findings_settle(struct findings *findings, size_t most_families);
 void findings_free(struct findings *findings);
 
-void findings_write_text(const struct findings *findings, struct buffer *out);
 void findings_write_json(const struct findings *findings, struct buffer *out);
-void findings_write_html(const struct findings *findings, struct buffer *out);
-
-/* What the forms share */
-
-struct cell {
-    char text[64];
-};
-
-/* As "21.5 MB". */
-struct cell cell_of_size(int64_t bytes);
-/* As "59%". Only none is 0% and only all is 100%, since people act on those. */
-struct cell cell_of_share(int64_t part, int64_t whole);
-/* As "string", or "hash, list" with the commonest first. */
-struct cell cell_of_types(const struct tally *tally);
-/* As "41 days"; "-" if unknown. */
-struct cell cell_of_seconds(int64_t seconds);
 
 struct slice large_key_name(const struct large_key *key);
-bool findings_have_conditions(const struct findings *findings);
-/* Appends, one a line, the sentences that say what the figures leave out. */
-void findings_write_caveats(const struct findings *findings, struct buffer *out);
-/* The family that has the most stale bytes and is safe to name in a sweep, or NULL. */
-const struct family_row *findings_first_to_sweep(const struct findings *findings);

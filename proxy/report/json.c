@@ -1,4 +1,4 @@
-/* json.c: the report for programs. docs/report.md lists the fields. */
+/* json.c: the report for programs. docs/console.md lists the fields. */
 #include "base/utf8.h"
 #include "report/findings.h"
 
@@ -17,13 +17,11 @@ static json_t *text_of(struct slice bytes)
     return string;
 }
 
-/* Takes the buffer's text. */
-static json_t *lines_of(struct buffer *text, const char *before, const char *after)
+static json_t *lines_of(struct slice text)
 {
     json_t *lines = json_array();
-    for (struct slice rest = buffer_slice(text), line; slice_split(&rest, '\n', &line);)
-        json_array_append_new(lines, json_sprintf("%s%.*s%s", before, (int)line.size, line.data, after));
-    buffer_free(text);
+    for (struct slice line; slice_split(&text, '\n', &line);)
+        json_array_append_new(lines, text_of(line));
     return lines;
 }
 
@@ -95,24 +93,25 @@ static json_t *largest_of(const struct findings *findings)
     return list;
 }
 
+/* No queue needs a rule, but programs read that field. */
 static json_t *queues_of(const struct findings *findings)
 {
     json_t *list = json_array();
-    for (size_t first = 0, end = 0; first < findings->queues.count; first = end) {
-        struct buffer globs = {0};
-        end = queues_list_exposed(&findings->queues, first, findings->db, &globs);
-        json_array_append_new(list, json_pack("{ss ss so}", "system", findings->queues.at[first].system->name,
-                                              "warning", QUEUES_WARNING, "rules_to_add",
-                                              lines_of(&globs, "sweep ", " never")));
+    for (size_t i = 0; i < findings->queue_system_count; i++) {
+        const struct queue_system *system = &findings->queue_systems[i];
+        json_t *entry =
+            json_pack("{ss ss s[]}", "system", system->name, "warning", QUEUES_WARNING, "rules_to_add");
+        json_object_update_new(entry, amount_of(system->amount));
+        json_array_append_new(list, entry);
     }
     return list;
 }
 
-static json_t *databases_of(const struct overview *overview)
+static json_t *databases_of(const struct findings *findings)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i < overview->database_count; i++) {
-        const struct other_database *other = &overview->databases[i];
+    for (size_t i = 0; i < findings->database_count; i++) {
+        const struct other_database *other = &findings->databases[i];
         json_array_append_new(list, json_pack("{si sI sI}", "db", other->db, "keys", (json_int_t)other->keys,
                                               "keys_with_ttl", (json_int_t)other->expiring));
     }
@@ -121,25 +120,23 @@ static json_t *databases_of(const struct overview *overview)
 
 void findings_write_json(const struct findings *findings, struct buffer *out)
 {
-    const struct overview *overview = &findings->overview;
-    struct buffer conditions = {0}, caveats = {0};
-    conditions_format(&findings->options->conditions, &conditions);
-    findings_write_caveats(findings, &caveats);
-
+    struct buffer conditions = {0};
+    conditions_format(&findings->conditions, &conditions);
     json_t *report =
         json_pack("{si sI so so}", "db", findings->db, "time", (json_int_t)(findings->now_ms / 1000), "match",
-                  text_of(findings->options->match), "conditions", text_of(buffer_slice(&conditions)));
+                  text_of(findings->match), "conditions", text_of(buffer_slice(&conditions)));
     with_tally(report, &findings->total);
     json_object_set_new(report, "families", families_of(&findings->rows));
     json_object_set_new(report, "others", with_tally(json_object(), &findings->rows.others));
     json_object_set_new(report, "largest", largest_of(findings));
     json_object_set_new(report, "job_queues", queues_of(findings));
-    json_object_set_new(report, "other_databases", databases_of(overview));
-    json_object_set_new(report, "used_memory", known(overview->used_memory ? overview->used_memory : -1));
-    json_object_set_new(report, "maxmemory", known(overview->max_memory ? overview->max_memory : -1));
-    json_object_set_new(report, "caveats", lines_of(&caveats, "", ""));
+    json_object_set_new(report, "other_databases", databases_of(findings));
+    json_object_set_new(report, "used_memory", known(findings->used_memory ? findings->used_memory : -1));
+    json_object_set_new(report, "maxmemory", known(findings->max_memory ? findings->max_memory : -1));
+    json_object_set_new(report, "caveats", lines_of(buffer_slice(&findings->caveats)));
 
-    char *text = json_dumps(report, JSON_COMPACT);
+    /* As ASCII, no name can drive the terminal that this is printed on. */
+    char *text = json_dumps(report, JSON_COMPACT | JSON_ENSURE_ASCII);
     buffer_printf(out, "%s\n", text);
     free(text);
     json_decref(report);

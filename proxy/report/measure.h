@@ -1,8 +1,6 @@
 /* measure.h: what measure.lua says of a key. */
 #pragma once
 
-#include "sweep/key_type.h"
-
 /* Each is 8 bytes, little-endian. One string of them costs both sides far less than an array would. */
 enum measure_field {
     FIELD_ROW, /* in the batch */
@@ -14,7 +12,7 @@ enum measure_field {
 };
 
 enum trait {
-    TRAIT_TYPE_MASK = 7,
+    TRAIT_TYPE_MASK = 7, /* an enum key_type */
     TRAIT_HAS_TTL = 8,
     TRAIT_RULES_WOULD_DELETE = 16,
 };

@@ -42,6 +42,8 @@ void tally_add_key(struct tally *tally, const struct measurement *key)
         add(&tally->without_ttl, one);
     if (key->rules_would_delete)
         add(&tally->rules_would_free, one);
+    if (key->queue_system)
+        add(&tally->in_job_queues, one);
 }
 
 void tally_add(struct tally *tally, const struct tally *more)
@@ -49,6 +51,7 @@ void tally_add(struct tally *tally, const struct tally *more)
     add(&tally->all, more->all);
     add(&tally->without_ttl, more->without_ttl);
     add(&tally->rules_would_free, more->rules_would_free);
+    add(&tally->in_job_queues, more->in_job_queues);
     for (size_t type = 0; type < TYPE_COUNT; type++)
         add(&tally->by_type[type], more->by_type[type]);
     for (size_t band = 0; band <= BAND_UNKNOWN; band++) {

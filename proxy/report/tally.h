@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/slice.h"
-#include "report/measure.h"
+#include "sweep/key_type.h"
 
 enum {
     BAND_COUNT = 8,            /* of age and of idle time, from the youngest on */
@@ -24,6 +24,7 @@ struct measurement {
     int64_t bytes, age_seconds, idle_seconds;
     enum key_type type;
     bool has_ttl, rules_would_delete;
+    const char *queue_system; /* that it belongs to, or NULL */
 };
 
 struct amount {
@@ -31,7 +32,7 @@ struct amount {
 };
 
 struct tally {
-    struct amount all, without_ttl, rules_would_free;
+    struct amount all, without_ttl, rules_would_free, in_job_queues;
     struct amount by_type[TYPE_COUNT];
     struct amount by_age[BAND_COUNT + 1], by_idle[BAND_COUNT + 1];
 };

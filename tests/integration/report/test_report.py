@@ -4,24 +4,36 @@ import html.parser
 import itertools
 import json
 import random
+import shlex
 import string
 import uuid
 
 import pytest
 
-from integration.sweeping.helpers import DAY, names, plant, set_idle, settled, write
-from support import parse_info, wait_until
+from integration.sweeping.helpers import DAY, create_idle, names, plant, set_idle, settled, write
+from support import as_dict, parse_info, wait_until
 from support.acl import add_proxy_user, add_user
 
 
+@pytest.fixture
+def client(proxy):
+    return settled(proxy)
+
+
 def rows_of(report):
-    """The tables of families and ages, read as a program written for the first release reads them."""
+    """The tables of families and ages."""
     rows = [line.split("  ") for line in report.decode("ascii").splitlines() if line.endswith("#")]
     return {cells[0]: int([cell for cell in cells if cell][1]) for cells in rows}
 
 
 def report_of(client, *options):
     return json.loads(client("LCN", "REPORT", *options, "JSON"))
+
+
+def rehearsal_of(client, *options):
+    """The words of the command that the report suggests, if any."""
+    _, _, rest = client("LCN", "REPORT", *options).decode().partition("To rehearse a sweep: ")
+    return shlex.split(rest.partition("\n")[0])
 
 
 def families_of(report):
@@ -128,8 +140,7 @@ def test_report_shows_what_is_stale_without_a_stamp_and_touches_nothing(start_pr
     assert families_of(report_of(client, "UNUSED-FOR", "30d", "UNSTAMPED")) == {"session:*": 3}
     assert report_of(client, "UNUSED-FOR", "30d")["keys"] == 0
 
-    rehearsal = client("LCN", "REPORT").decode().split("To rehearse a sweep: ")[1].splitlines()[0]
-    assert client(*rehearsal.split()) == 3
+    assert [as_dict(plan)["keys"] for plan in client(*rehearsal_of(client))] == [3]
     assert direct("OBJECT", "IDLETIME", "session:10") >= 40 * DAY and direct("DBSIZE") == 12
 
 
@@ -152,7 +163,8 @@ def test_report_works_without_idle_times(start_redis, start_proxy):
 def test_report_works_without_memory_and_object(start_proxy, redis, direct):
     write(direct, ["a:1", "b:1", "b:2"])
     report = report_of(start_proxy(redis, **add_proxy_user(redis, "-memory", "-object")).connect())
-    assert list(families_of(report).items()) == [("b:*", 2), ("a:*", 1)] and len(report["caveats"]) == 2
+    assert list(families_of(report).items()) == [("b:*", 2), ("a:*", 1)]
+    assert [word in caveat for word, caveat in zip(["MEMORY USAGE", "no idle times"], report["caveats"])] == [True] * 2
 
 
 def test_what_the_rules_would_free_is_what_they_delete(start_proxy, redis, direct):
@@ -169,30 +181,87 @@ def test_what_the_rules_would_free_is_what_they_delete(start_proxy, redis, direc
     assert client("LCN", "SWEEP", "RULES") == 19
 
 
-JOBS = {
-    "BullMQ": ["bull:mail:17", "bull:mail:delayed", "jobs:video:id", "jobs:video:meta", "jobs:video:events",
-               "jobs:video:3"],
-    "Celery": ["_kombu.binding.celery", "celery", "_kombu.binding.invoices", "invoices", "unacked"],
-    "RQ": ["rq:queue:default", f"rq:job:{uuid.UUID(int=7)}"],
-    "Sidekiq": ["shop:queues", "shop:queue:default", "shop:schedule", "shop:retry"],
-    "asynq": ["asynq:{default}:scheduled", "asynq:queues"],
-}
-
-
-def test_job_queues_are_recognised_and_the_printed_rules_protect_them(start_proxy, redis, client, direct):
-    bystanders = ["user:1:meta", "user:1:id", "user:1:events", "queue:mine", "page:meta"]
-    write(direct, bystanders)
+def test_job_queues_are_named_and_neither_suggested_nor_counted_as_freed(start_proxy, redis, direct):
+    client = settled(start_proxy(redis, sweep=[("*", "UNUSED-FOR", "30d", "UNSTAMPED")], sweep_interval="1d"))
+    write(direct, ["user:1:meta", "user:1:id"])
     assert report_of(client)["job_queues"] == []
-    write(direct, itertools.chain(*JOBS.values()))
-    text = client("LCN", "REPORT").decode()
-    assert all(system in text for system in JOBS) and "looks unused" in text
+    jobs = [*names("bull:mail:", 20), "bull:mail:meta", "rq:job:1", "asynq:{default}:t:1"]
+    for key in jobs:
+        direct("HSET", key, "data", "x" * 1000)
+        set_idle(direct, key, 40 * DAY)
+    create_idle(redis, ["cache:1"], 40 * DAY)
 
-    rules = "\n".join(line for line in text.splitlines() if line.endswith(" never"))
-    protected = settled(start_proxy(redis, file=rules))
-    protected("LCN", "ADOPT")
-    assert protected("LCN", "SWEEP", "BELOW", 2) == len(bystanders)
-    assert {queue["system"]: queue["rules_to_add"] for queue in report_of(protected)["job_queues"]} == {
-        system: [] for system in JOBS}
+    report = report_of(client)
+    assert {queue["system"]: queue["keys"] for queue in report["job_queues"]} == {
+        "BullMQ": 21, "RQ": 1, "asynq": 1}
+    assert report["rules_would_free"]["keys"] == 1
+    assert b"There are job queues here: BullMQ, RQ, asynq" in client("LCN", "REPORT")
+    assert rehearsal_of(client)[-1].startswith("cache:* ")
+
+
+def test_a_restarted_redis_gets_a_report_with_a_caveat_and_nothing_is_written(start_proxy, redis):
+    create_idle(redis, names("session:", 5), 40 * DAY)
+    redis.restart(save=True)
+    report = report_of(start_proxy(redis).connect(), "UNUSED-FOR", "30d", "UNSTAMPED")
+    assert any("restart" in caveat or "loaded" in caveat for caveat in report["caveats"])
+    assert redis.call("DBSIZE") == 5
+
+
+def java(text):
+    return b"\xac\xed\x00\x05t" + len(text).to_bytes(2, "big") + text.encode()
+
+
+def test_serialized_names_make_readable_families(client, redis, direct):
+    create_idle(redis, [java(f"cart:{i:0{width}}") for i in range(50) for width in (5, 60)], 40 * DAY)
+    write(direct, [java(f"user:{i:05}") for i in range(50)])
+    assert families_of(report_of(client)) == {"???????cart:*": 100, "???????user:*": 50}
+    assert len(direct("KEYS", rehearsal_of(client)[-1].split()[0])) == 100
+
+
+def test_a_glob_without_a_word_is_never_suggested(client, redis, direct):
+    create_idle(redis, [bytes([1, 200, i] * 6) for i in range(128, 200)], 40 * DAY)
+    assert rehearsal_of(client) == []
+    write(direct, [f"user:{10 ** digits}" for digits in range(16)])
+    assert report_of(client)["families"][0]["overlaps"]
+
+
+def test_an_overlap_is_marked_even_if_the_conditions_leave_the_other_family_out(client, redis, direct):
+    create_idle(redis, names("user:", 30), 40 * DAY)
+    write(direct, [f"user:{i}:prefs" for i in range(30)])
+    conditions = ["UNUSED-FOR", "30d", "UNSTAMPED"]
+    assert [(row["pattern"], row["overlaps"]) for row in report_of(client, *conditions)["families"]] == [
+        ("user:*", True)]
+    assert rehearsal_of(client, *conditions) == rehearsal_of(client, "MATCH", "user:?") == []
+
+
+@pytest.mark.parametrize("conditions", [[], ["UNUSED-FOR", "30d", "UNSTAMPED"]])
+def test_counters_that_share_a_clock_are_counted_in_a_caveat(client, direct, conditions):
+    direct.pipeline([("INCRBY", key, 3) for key in names("throttle:", 500)])
+    caveats = [caveat for caveat in report_of(client, *conditions)["caveats"] if "small integer" in caveat]
+    shares = direct("OBJECT", "REFCOUNT", "throttle:1") > 1
+    assert [caveat.split()[0] for caveat in caveats] == (["500"] if shares else [])
+
+
+def test_the_report_says_that_the_idle_clock_wraps(client, redis):
+    create_idle(redis, ["ancient"], 400 * DAY)
+    for options in ([], ["HTML"], ["JSON"], ["UNUSED-FOR", "30d", "UNSTAMPED"]):
+        assert b"wraps after 194 days" in client("LCN", "REPORT", *options)
+
+
+@pytest.mark.parametrize("shape, glob", [
+    ("flag:{}_{}", "flag:*"), ("flag:{}-{}:on", "flag:*:on"), ("app:flag:{}.{}", "app:flag:*"),
+    ("app_flag_{}_{}", "app_flag_*")])
+def test_names_that_end_in_phrases_are_one_family(client, direct, shape, glob):
+    phrases = itertools.product("dark new quick old wide small".split(),
+                                "mode checkout search menu login_form theme list grid".split())
+    write(direct, [*(shape.format(*words) for words in phrases), *names("user:", 50)])
+    assert families_of(report_of(client)) == {glob: 48, "user:*": 50}
+
+
+def test_direction_marks_and_terminal_controls_are_escaped(client, direct):
+    write(direct, ["invoice\u202efdp.exe", "title\u009b31m", "mark\u061c:1"])
+    for form in ([], ["HTML"], ["JSON"]):
+        assert not set(client("LCN", "REPORT", *form).decode()) & set("\u202e\u009b\u061c")
 
 
 class Page(html.parser.HTMLParser):
