@@ -8,8 +8,8 @@
 #include "admin/slowlog.h"
 #include "admin/timely_counts.h"
 #include "admin/verdict.h"
+#include "coord/peers.h"
 #include "relay/relay.h"
-#include "verb/catalog.h"
 #include "verb/verb.h"
 
 static void finish_with_text(struct request *request, struct buffer *text)
@@ -31,53 +31,90 @@ static void stats_counted(void *context, const struct task_counts *counts)
     finish_with_text(context, &text);
 }
 
-static void stats_allowed(struct request *request)
-{
-    if (info_wants(sections_asked(request), "timeouts"))
-        timely_counts_read(stats_counted, request);
-    else
-        stats_counted(request, NULL);
-}
-
 static void proxy_stats(struct request *request)
 {
     struct buffer error = {0};
-    if (info_check(sections_asked(request), &error)) {
-        struct words probe = WORDS("INFO");
-        verb_require(request, &probe, stats_allowed);
-    } else {
+    if (!info_check(sections_asked(request), &error))
         request_fail(request, "ERR %.*s", (int)buffer_size(&error), buffer_slice(&error).data);
-    }
+    else if (info_wants(sections_asked(request), "timeouts"))
+        timely_counts_read(stats_counted, request);
+    else
+        stats_counted(request, NULL);
     buffer_free(&error);
 }
 
-static void clients_allowed(struct request *request)
+static void proxy_clients(struct request *request)
 {
     struct buffer text = {0};
     relay_describe_clients(&text);
     finish_with_text(request, &text);
 }
 
-static void proxy_clients(struct request *request)
+static void write_peer(const struct identity *peer, int protocol, struct buffer *out)
 {
-    struct words probe = WORDS("CLIENT", "LIST");
-    verb_require(request, &probe, clients_allowed);
+    resp_map(out, protocol, 3);
+    resp_bulk_text(out, "id");
+    resp_bulk(out, peer->id);
+    resp_bulk_text(out, "host");
+    resp_bulk(out, peer->host);
+    resp_bulk_text(out, "version");
+    resp_bulk(out, peer->version);
 }
 
-static const struct verb verbs[] = {
-    {"STATS", -2, VERB_WITHOUT_REDIS | VERB_READONLY, proxy_stats, "[<section> ...]",
+static void on_peers(void *context, struct peers peers, const char *error)
+{
+    struct request *request = context;
+    if (error) {
+        request_fail(request, "%s", error);
+        return;
+    }
+    resp_array(&request->reply, peers.count);
+    for (size_t i = 0; i < peers.count; i++)
+        write_peer(&peers.at[i], request->protocol, &request->reply);
+    request_finish(request);
+}
+
+static void proxy_peers(struct request *request)
+{
+    peers_list(on_peers, request);
+}
+
+static const struct argument sections[] = {
+    {NULL, ARGUMENT_TEXT, "section", .flags = ARGUMENT_OPTIONAL | ARGUMENT_REPEATS},
+    {0},
+};
+static const struct argument how_many[] = {
+    {NULL, ARGUMENT_INTEGER, "count", .flags = ARGUMENT_OPTIONAL},
+    {0},
+};
+static const struct argument slowlog_actions[] = {
+    {NULL, ARGUMENT_CHOICE, .name = "GET|LEN|RESET"},
+    {NULL, ARGUMENT_INTEGER, "count", .flags = ARGUMENT_OPTIONAL},
+    {0},
+};
+static const struct argument config_actions[] = {
+    {"GET", ARGUMENT_PATTERN, "pattern", .flags = ARGUMENT_REQUIRED | ARGUMENT_REST},
+    {"SET", ARGUMENT_TEXT, "name", .flags = ARGUMENT_OR | ARGUMENT_REST, .second = "value"},
+    {0},
+};
+
+static const struct subcommand subcommands[] = {
+    {"STATS", proxy_stats, VERB_WITHOUT_REDIS | VERB_READONLY, NEEDS_INFO, sections,
      "Return this proxy's statistics, in the format of INFO."},
-    {"CLIENTS", 2, VERB_READONLY, proxy_clients, "",
+    {"PEERS", proxy_peers, VERB_READONLY, NEEDS_CLIENT_LIST, NULL,
+     "List the proxies that are running against this Redis."},
+    {"CLIENTS", proxy_clients, VERB_READONLY, NEEDS_CLIENT_LIST, NULL,
      "List this proxy's clients, and why any has a connection of its own."},
-    {"SLOWLOG", -3, 0, slowlog_run, "GET [<n>] | LEN | RESET",
+    {"SLOWLOG", slowlog_run, VERB_OWN_SYNTAX, 0, slowlog_actions,
      "Return the latest commands that were slow at this proxy, with the clients that sent them."},
-    {"HOTKEYS", -2, VERB_READONLY, sampling_run_hotkeys, "[<n>]",
+    {"HOTKEYS", sampling_run_hotkeys, VERB_READONLY, NEEDS_SLOWLOG_GET, how_many,
      "Return the busiest keys of about the last minute."},
-    {"WRITERS", -2, VERB_READONLY, sampling_run_writers, "[<n>]",
+    {"WRITERS", sampling_run_writers, VERB_READONLY, NEEDS_CLIENT_LIST, how_many,
      "Return who writes which family of keys, most writes first."},
-    {"CONFIG", -3, 0, config_run, "GET <pattern> [<pattern> ...] | SET <name> <value> [<name> <value> ...]",
+    {"CONFIG", config_run, VERB_OWN_SYNTAX, 0, config_actions,
      "Read this proxy's settings, or change them until the next reload."},
-    {"RELOAD", 2, 0, config_reload, "", "Read the settings file and the certificates again."},
+    {"RELOAD", config_reload, 0, NEEDS_CONFIG_SET, NULL,
+     "Read the settings file and the certificates again."},
 };
 
 static void note_start(struct request *request, const struct command *command, struct args args,
@@ -91,9 +128,8 @@ bool admin_start(void)
 {
     metrics_start();
     output_files_watch();
-    verb_register("PROXY", verbs, COUNT_OF(verbs));
+    verb_add("PROXY", subcommands, COUNT_OF(subcommands));
     relay_observe(note_start, slowlog_note_finish);
-    catalog_start();
     return endpoint_start();
 }
 

@@ -1,7 +1,6 @@
 #include "admin/config.h"
 
-#include "admin/lower_case.h"
-#include "lifecycle/lifecycle.h"
+#include "base/glob.h"
 #include "settings/kind.h"
 #include "verb/verb.h"
 
@@ -15,7 +14,7 @@ static bool matches_any(struct args patterns, const char *name)
 {
     bool found = false;
     for (size_t i = 0; !found && i < patterns.count; i++)
-        found = lower_case_matches(patterns.at[i], name);
+        found = glob_match_name(patterns.at[i], name);
     return found;
 }
 
@@ -70,25 +69,14 @@ static void set_allowed(struct request *request)
 }
 
 /* Whoever steers the sweeper deletes keys, and so needs the right to. */
-static void require_sweep_right(struct request *request)
+static unsigned rights_to_set(struct args pairs)
 {
-    struct args pairs = operands(request);
     for (size_t i = 0; i < pairs.count; i += 2) {
         struct slice name = pairs.at[i];
-        if (slice_take_prefix(&name, "sweep")) {
-            struct words probe = lifecycle_sweep_right();
-            verb_require(request, &probe, set_allowed);
-            return;
-        }
+        if (slice_take_prefix(&name, "sweep"))
+            return NEEDS_CONFIG_SET | NEEDS_UNLINK_OF_ANY_KEY;
     }
-    set_allowed(request);
-}
-
-/* Redis's rights do not depend on which setting is named. */
-static void require_config_set(struct request *request, void (*allowed)(struct request *request))
-{
-    struct words probe = WORDS("CONFIG", "SET", "loglevel", "notice");
-    verb_require(request, &probe, allowed);
+    return NEEDS_CONFIG_SET;
 }
 
 void config_run(struct request *request)
@@ -102,14 +90,13 @@ void config_run(struct request *request)
         request_fail(request, "ERR wrong number of arguments for 'proxy|config|%s' command",
                      get ? "get" : "set");
     } else if (get) {
-        struct words probe = WORDS("CONFIG", "GET", "*");
-        verb_require(request, &probe, get_allowed);
+        verb_require_rights(request, NEEDS_CONFIG_GET, get_allowed);
     } else {
-        require_config_set(request, require_sweep_right);
+        verb_require_rights(request, rights_to_set(operands(request)), set_allowed);
     }
 }
 
-static void reload_allowed(struct request *request)
+void config_reload(struct request *request)
 {
     struct buffer error = {0};
     if (settings_reload(&error))
@@ -118,9 +105,4 @@ static void reload_allowed(struct request *request)
         log_warning("reload failed, nothing changed: %.*s", (int)buffer_size(&error),
                     buffer_slice(&error).data);
     finish_change(request, "RELOAD", &error);
-}
-
-void config_reload(struct request *request)
-{
-    require_config_set(request, reload_allowed);
 }

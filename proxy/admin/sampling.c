@@ -82,15 +82,7 @@ static void write_hot_key(const struct ranked *ranked, int protocol, struct buff
 static void answer(struct request *request, struct ranking *ranking,
                    void (*write)(const struct ranked *, int protocol, struct buffer *out))
 {
-    int64_t wanted = USUAL_COUNT;
-    if (request->args.count > 3) {
-        request_fail(request, "ERR wrong number of arguments for '%s' command", request->command->name);
-        return;
-    }
-    if (request->args.count == 3 && (!slice_to_integer(request->args.at[2], &wanted) || wanted < 0)) {
-        request_fail(request, "ERR the count must be an integer that is not negative");
-        return;
-    }
+    int64_t wanted = given_integer(request, "count", USUAL_COUNT);
     const struct ranked *order[RANKING_SIZE];
     size_t count = ranking_sort(ranking, order);
     struct disclosure *disclosure = disclosure_begin(request, (size_t)wanted);
@@ -104,24 +96,12 @@ static void answer(struct request *request, struct ranking *ranking,
     disclosure_end(disclosure);
 }
 
-static void hotkeys_allowed(struct request *request)
+void sampling_run_hotkeys(struct request *request)
 {
     answer(request, &hot_keys, write_hot_key);
 }
 
-void sampling_run_hotkeys(struct request *request)
-{
-    struct words probe = WORDS("SLOWLOG", "GET");
-    verb_require(request, &probe, hotkeys_allowed);
-}
-
-static void writers_allowed(struct request *request)
-{
-    answer(request, writers_ranking(), writers_write);
-}
-
 void sampling_run_writers(struct request *request)
 {
-    struct words probe = WORDS("CLIENT", "LIST");
-    verb_require(request, &probe, writers_allowed);
+    answer(request, writers_ranking(), writers_write);
 }

@@ -1,5 +1,6 @@
 #include "base/slice.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 bool slice_is(struct slice slice, const char *keyword)
@@ -46,4 +47,12 @@ bool slice_split(struct slice *rest, char separator, struct slice *part)
     *part = (struct slice){rest->data, found ? (size_t)(found - rest->data) : rest->size};
     *rest = slice_from(*rest, part->size + (found ? 1 : 0));
     return true;
+}
+
+char *alloc_lower_case(struct slice text)
+{
+    char *lower = alloc_copy(text.data, text.size);
+    for (size_t i = 0; i < text.size; i++)
+        lower[i] = (char)tolower((unsigned char)lower[i]);
+    return lower;
 }

@@ -65,3 +65,5 @@ MUST_CHECK bool slice_to_integer(struct slice slice, int64_t *value);
 
 /* Takes from `rest` all before the next `separator`, and the separator. False once `rest` is empty. */
 bool slice_split(struct slice *rest, char separator, struct slice *part);
+/* A copy with its ASCII letters in lower case, followed by a NUL. */
+char *alloc_lower_case(struct slice text);

@@ -9,7 +9,6 @@
 #include "sweep/background.h"
 #include "sweep/holds.h"
 #include "use/exists.h"
-#include "verb/rights.h"
 
 static const struct verb verbs[] = {
     {"GET", 3, VERB_PIPELINED | VERB_READONLY, lcn_get, "<key>", "Return the key's last change number."},
@@ -68,9 +67,4 @@ void lifecycle_stop(void)
 bool lifecycle_is_stopped(void)
 {
     return !runner_is_stopping() && disk_is_idle();
-}
-
-struct words lifecycle_sweep_right(void)
-{
-    return rights_deleting_any_key();
 }

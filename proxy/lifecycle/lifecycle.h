@@ -25,6 +25,3 @@ void lifecycle_stop(void);
 /* Whether the steps that were under way have been answered, and the sweep log and archive are in order. */
 bool lifecycle_is_stopped(void);
 void lifecycle_list_metrics(const struct metrics_report *report);
-
-/* The command that a user must be allowed in order to change the sweeper's settings. */
-struct words lifecycle_sweep_right(void);

@@ -1,5 +1,6 @@
 #include "settings/environment.h"
 
+#include "base/glob.h"
 #include "settings/kind.h"
 #include "settings/line.h"
 
@@ -59,10 +60,56 @@ static bool apply_variable(const struct setting *setting, struct slice text, str
     return valid;
 }
 
+/* Kubernetes makes these for a service whose name starts with lcnproxy, and Docker for a linked container. */
+static bool is_an_orchestrators(struct slice name)
+{
+    static const char *const patterns[] = {"*service_host", "*service_port*", "port", "port_*",
+                                           "*_port",        "*_port_*",       "name", "env_*"};
+    char *lower = alloc_lower_case(name);
+    bool matches = false;
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        matches |= glob_match(slice_of(patterns[i]), slice_of(lower));
+    free(lower);
+    return matches;
+}
+
+/* All that concerns the sweeper must be understood, so there a farther setting will do. */
+static const struct setting *setting_meant(struct slice name)
+{
+    const struct setting *meant = setting_nearest(name, EDITS_IN_A_TYPO);
+    char *with_sweep = alloc_printf("sweep-%.*s", SLICE_SHOWN(name));
+    struct slice rest = name;
+    if (!meant && slice_take_prefix(&rest, "sweep"))
+        meant = setting_nearest(name, name.size);
+    else if (!meant)
+        meant = setting_nearest(slice_of(with_sweep), EDITS_IN_A_TYPO);
+    free(with_sweep);
+    return meant;
+}
+
+/* A misspelt LCNPROXY_SWEEP_DRYRUN would delete keys. Variables that are not close to a setting's name are
+ * left alone. */
+static bool check_spelling(struct slice variable, struct buffer *error)
+{
+    struct slice name = variable;
+    const struct setting *meant =
+        slice_take_prefix(&name, PREFIX) && !is_an_orchestrators(name) ? setting_meant(name) : NULL;
+    char *right = meant ? variable_for(meant) : NULL;
+    bool is_typo = right && !slice_equal(variable, slice_of(right));
+    if (is_typo)
+        buffer_printf(
+            error, "environment variable %.*s: there is no such setting; did you mean %s, which sets '%s'?",
+            SLICE_SHOWN(variable), right, meant->name);
+    free(right);
+    return !is_typo;
+}
+
 bool environment_apply(struct draft *draft, struct buffer *error)
 {
     struct buffer problem = {0};
     bool valid = true;
+    for (char **entry = environ; valid && *entry; entry++)
+        valid = check_spelling((struct slice){*entry, strcspn(*entry, "=")}, error);
     for (size_t i = 0; valid && i < setting_count; i++) {
         char *variable = variable_for(&setting_table[i]);
         const char *text = getenv(variable);
@@ -73,20 +120,4 @@ bool environment_apply(struct draft *draft, struct buffer *error)
     }
     buffer_move(error, &problem);
     return valid;
-}
-
-void environment_warn_of_typos(void)
-{
-    for (char **entry = environ; *entry; entry++) {
-        struct slice variable = {*entry, strcspn(*entry, "=")}, name = variable;
-        const struct setting *meant =
-            slice_take_prefix(&name, PREFIX) ? setting_nearest(name, EDITS_IN_A_TYPO) : NULL;
-        if (!meant)
-            continue;
-        char *right = variable_for(meant);
-        if (!slice_equal(variable, slice_of(right)))
-            log_warning("ignoring the environment variable %.*s; did you mean %s?", SLICE_SHOWN(variable),
-                        right);
-        free(right);
-    }
 }

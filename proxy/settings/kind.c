@@ -84,7 +84,8 @@ const struct kind kind_number = {
 
 static bool parse_duration(const struct given *given, void *value)
 {
-    return parse_in_range(units_parse_duration, given, value);
+    return kind_complain(units_duration_ambiguity(given->words.at[0]), given) &&
+           parse_in_range(units_parse_duration, given, value);
 }
 
 static void format_duration(const void *value, struct buffer *out)

@@ -1,8 +1,13 @@
 /* kind_lists.c: the settings that list keys, patterns or prefixes. Each word is an entry, and so is each line
  * of a word, which is how PROXY CONFIG shows and takes several. */
+#include "base/glob.h"
 #include "base/own_prefix.h"
 #include "settings/kind.h"
 #include "settings/line.h"
+
+enum {
+    MOST_ENTRIES = 1000, /* each is compared with the key of every write */
+};
 
 /* `check` may shorten the entry. It returns NULL, or what is wrong. */
 static bool parse_entries(const struct given *given, struct args *list,
@@ -15,7 +20,9 @@ static bool parse_entries(const struct given *given, struct args *list,
             struct slice entry = line_take(&rest);
             if (entry.size == 0)
                 continue;
-            if (!kind_complain(check ? check(&entry) : NULL, given))
+            if (!kind_complain(list->count == MOST_ENTRIES ? "it has more than the limit of 1000 entries"
+                                                           : check(&entry),
+                               given))
                 return false;
             line_add(list, entry);
         }
@@ -42,9 +49,14 @@ static void free_list(void *value)
     line_free(value);
 }
 
+static const char *check_pattern(struct slice *pattern)
+{
+    return pattern->size > GLOB_LONGEST ? "a pattern is longer than the limit of 1024 bytes" : NULL;
+}
+
 static bool parse_patterns(const struct given *given, void *value)
 {
-    return parse_entries(given, value, NULL);
+    return parse_entries(given, value, check_pattern);
 }
 
 const struct kind kind_patterns = {

@@ -129,7 +129,6 @@ bool settings_load(int argc, char **argv, enum run_mode *mode, struct buffer *er
 {
     if (!flags_parse(argc, argv, &flags, error) || !settings_reload(error))
         return false;
-    environment_warn_of_typos();
     *mode = flags.mode;
     return true;
 }

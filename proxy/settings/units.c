@@ -59,9 +59,17 @@ static void format(int64_t amount, const struct unit *unit, struct buffer *out)
     buffer_printf(out, "%" PRId64 "%s", amount / unit->worth, amount ? unit->suffix : "");
 }
 
+/* Taken for minutes, 3M would delete in three minutes what was meant to stay for three months. */
+const char *units_duration_ambiguity(struct slice text)
+{
+    int64_t milliseconds;
+    bool reads_as_months = parse(text, durations, &milliseconds) && text.data[text.size - 1] == 'M';
+    return reads_as_months ? "M is ambiguous: write m for minutes, and give months in days, as 90d" : NULL;
+}
+
 bool units_parse_duration(struct slice text, int64_t *milliseconds)
 {
-    return parse(text, durations, milliseconds);
+    return !units_duration_ambiguity(text) && parse(text, durations, milliseconds);
 }
 
 bool units_parse_size(struct slice text, int64_t *bytes)

@@ -5,6 +5,8 @@
 
 /* A number, whole or decimal, with `ms`, `s`, `m`, `h`, `d` or `w`; bare means seconds. Never negative. */
 MUST_CHECK bool units_parse_duration(struct slice text, int64_t *milliseconds);
+/* If the text was refused because it can be read in two ways, a phrase that says so and what to write. */
+const char *units_duration_ambiguity(struct slice text);
 /* A number with `kb`, `mb` or `gb`; bare means bytes. Never negative. */
 MUST_CHECK bool units_parse_size(struct slice text, int64_t *bytes);
 

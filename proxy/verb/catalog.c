@@ -1,10 +1,8 @@
 /* catalog.c: every COMMAND goes to Redis first, which checks the rights and the syntax. Only its reply is
  * amended. */
-#include "verb/catalog.h"
-
-#include "admin/lower_case.h"
+#include "base/glob.h"
 #include "resp/reply_framer.h"
-#include "verb/entries.h"
+#include "verb/table.h"
 
 #include <stdlib.h>
 
@@ -15,21 +13,21 @@ struct amended {
     int protocol;
 };
 
-static void add_info(struct amended *reply, const struct entry *entry)
+static void add_info(struct amended *reply, const struct verb_entry *entry)
 {
     entry_write_info(entry, reply->protocol, &reply->elements);
     reply->count++;
 }
 
-static void add_docs(struct amended *reply, const struct entry *entry)
+static void add_docs(struct amended *reply, const struct verb_entry *entry)
 {
     entry_write_docs(entry, reply->protocol, &reply->elements);
     reply->count += 2;
 }
 
-static void add_verbs(struct amended *reply, void (*add)(struct amended *, const struct entry *))
+static void add_verbs(struct amended *reply, void (*add)(struct amended *, const struct verb_entry *))
 {
-    for (const struct entry *entry = entries_all(); entry->name; entry += 1 + entry->subcommand_count)
+    for (const struct verb_entry *entry = verb_first_entry(); entry; entry = entry->next)
         add(reply, entry);
 }
 
@@ -38,7 +36,7 @@ static void fill_in_info(struct amended *reply, struct args names, struct slice 
 {
     struct slice element;
     for (size_t i = 0; i < names.count && frame_next(&elements, &element); i++) {
-        const struct entry *entry = entries_find(names.at[i]);
+        const struct verb_entry *entry = verb_entry_named(names.at[i]);
         if (entry)
             entry_write_info(entry, reply->protocol, &reply->elements);
         else
@@ -48,13 +46,17 @@ static void fill_in_info(struct amended *reply, struct args names, struct slice 
 
 static void add_named_docs(struct amended *reply, struct args names)
 {
-    for (const struct entry *entry = entries_all(); entry->name; entry++) {
-        size_t i = 0;
-        while (i < names.count && !slice_is(names.at[i], entry->name))
-            i++;
-        if (i < names.count)
-            add_docs(reply, entry);
-    }
+    for (size_t i = 0; i < names.count; i++)
+        if (verb_entry_named(names.at[i]))
+            add_docs(reply, verb_entry_named(names.at[i]));
+}
+
+static void add_name(struct amended *reply, struct args filter, const struct verb_entry *entry)
+{
+    if (filter.count > 0 && !glob_match_name(filter.at[2], entry->statistics->name))
+        return;
+    resp_bulk_text(&reply->elements, entry->statistics->name);
+    reply->count++;
 }
 
 /* The verbs belong to no module and no ACL category, so of the filters only PATTERN can match them. */
@@ -62,11 +64,10 @@ static void add_names(struct amended *reply, struct args filter)
 {
     if (filter.count > 0 && !(filter.count == 3 && slice_is(filter.at[1], "pattern")))
         return;
-    for (const struct entry *entry = entries_all(); entry->name; entry++) {
-        if (filter.count > 0 && !lower_case_matches(filter.at[2], entry->name))
-            continue;
-        resp_bulk_text(&reply->elements, entry->name);
-        reply->count++;
+    for (const struct verb_entry *verb = verb_first_entry(); verb; verb = verb->next) {
+        add_name(reply, filter, verb);
+        for (const struct verb_entry *entry = verb->subcommands; entry; entry = entry->next)
+            add_name(reply, filter, entry);
     }
 }
 
@@ -92,12 +93,12 @@ static void amend_aggregate(struct request *request, struct slice action, struct
     buffer_move(&request->reply, &reply.elements);
 }
 
-static const struct entry *entry_called(struct args call)
+static const struct verb_entry *entry_called(struct args call)
 {
     if (call.count < 2)
         return NULL;
     char *name = alloc_printf("%.*s|%.*s", SLICE_SHOWN(call.at[0]), SLICE_SHOWN(call.at[1]));
-    const struct entry *entry = entries_find(slice_of(name));
+    const struct verb_entry *entry = verb_entry_named(slice_of(name));
     free(name);
     return entry;
 }
@@ -105,8 +106,8 @@ static const struct entry *entry_called(struct args call)
 static int64_t verb_count(void)
 {
     int64_t count = 0;
-    for (const struct entry *entry = entries_all(); entry->name; entry++)
-        count += !entry->is_subcommand;
+    for (const struct verb_entry *entry = verb_first_entry(); entry; entry = entry->next)
+        count++;
     return count;
 }
 
@@ -116,7 +117,7 @@ static void amend(struct request *request, struct slice reply)
     struct slice action = args.count > 1 ? args.at[1] : SLICE("info"), elements;
     struct args operands = args.count > 1 ? (struct args){args.at + 2, args.count - 2} : (struct args){0};
     size_t count;
-    const struct entry *called =
+    const struct verb_entry *called =
         slice_starts_with(reply, SLICE("-ERR Invalid command")) ? entry_called(operands) : NULL;
     if (called)
         entry_write_keys(called, operands, slice_is(action, "getkeysandflags"), request->protocol,

@@ -1,81 +1,28 @@
-#include "verb/entries.h"
-
-#include "admin/lower_case.h"
+/* entries.c: the verbs' rows in the formats of COMMAND INFO, COMMAND DOCS and COMMAND GETKEYS. */
+#include "verb/table.h"
 
 #include <stdlib.h>
 #include <utlist.h>
 
 enum {
     FIRST_ARGUMENT = 2, /* after the verb and its subcommand */
-    MOST_KEY_ARGUMENTS = 8,
 };
 
-/* The arguments of one entry that are keys. One without a token can only be the first argument. */
-struct key_arguments {
-    const struct argument *at[MOST_KEY_ARGUMENTS];
+/* How many of the entry's arguments before `end` are keys, or with NULL of all. Each has a key spec. */
+static size_t count_keys(const struct verb_entry *entry, const struct argument *end)
+{
+    size_t count = 0;
+    for (const struct argument *at = entry->row.arguments; at != end && !argument_is_last(at); at++)
+        count += at->type == ARGUMENT_KEY;
+    return count;
+}
+
+static size_t count_subcommands(const struct verb_entry *entry)
+{
     size_t count;
-};
-
-static struct entry *entries;
-static size_t entry_count;
-
-static void add_entry(struct entry entry)
-{
-    entries = alloc_resize(entries, (entry_count + 1) * sizeof entry);
-    entries[entry_count++] = entry;
-}
-
-static void add_subcommand(const struct verb_family *family, const struct verb *verb)
-{
-    add_entry((struct entry){lower_case(alloc_printf("%s|%s", family->name, verb->name)), verb->arity,
-                             verb->flags & VERB_READONLY, verb->summary, usage_parse(verb->usage),
-                             .is_subcommand = true});
-}
-
-const struct entry *entries_all(void)
-{
-    static const struct verb help = {"HELP", 2,  VERB_READONLY,
-                                     NULL,   "", "Print the subcommands and what they do."};
-    if (!entries) {
-        for (const struct verb_family *family = verb_families(); family; family = family->next) {
-            add_entry((struct entry){lower_case(alloc_printf("%s", family->name)), -2,
-                                     .subcommand_count = family->count + 1,
-                                     .summary = "A container for commands that lcnproxy answers itself."});
-            for (size_t i = 0; i < family->count; i++)
-                add_subcommand(family, &family->verbs[i]);
-            add_subcommand(family, &help);
-        }
-        add_entry((struct entry){0});
-    }
-    return entries;
-}
-
-const struct entry *entries_find(struct slice name)
-{
-    const struct entry *entry = entries_all();
-    while (entry->name && !slice_is(name, entry->name))
-        entry++;
-    return entry->name ? entry : NULL;
-}
-
-// NOLINTBEGIN(misc-no-recursion): these follow the nesting of arguments and subcommands, which is shallow.
-
-static void collect_keys(const struct argument *list, const struct argument *first,
-                         struct key_arguments *keys)
-{
-    for (const struct argument *argument = list; argument; argument = argument->next) {
-        if (argument_is_key(argument) && (argument->token.size || argument == first) &&
-            keys->count < MOST_KEY_ARGUMENTS)
-            keys->at[keys->count++] = argument;
-        collect_keys(argument->children, first, keys);
-    }
-}
-
-static struct key_arguments key_arguments_of(const struct entry *entry)
-{
-    struct key_arguments keys = {0};
-    collect_keys(entry->arguments, entry->arguments, &keys);
-    return keys;
+    const struct verb_entry *subcommand;
+    DL_COUNT(entry->subcommands, subcommand, count);
+    return count;
 }
 
 static void write_set(struct buffer *out, int protocol, size_t count)
@@ -94,9 +41,9 @@ static void write_flags(struct buffer *out, int protocol, struct slice flags)
     buffer_move(out, &elements);
 }
 
-static void write_key_flags(const struct entry *entry, int protocol, struct buffer *out)
+static void write_key_flags(const struct verb_entry *entry, int protocol, struct buffer *out)
 {
-    write_flags(out, protocol, slice_of(entry->readonly ? "RO" : "RW update"));
+    write_flags(out, protocol, slice_of(entry->row.flags & VERB_READONLY ? "RO" : "RW update"));
 }
 
 static void write_text_field(struct buffer *out, const char *name, struct slice text)
@@ -122,176 +69,213 @@ static void open_search(struct buffer *out, int protocol, const char *name, cons
     resp_map(out, protocol, field_count);
 }
 
-static void write_key_spec(const struct entry *entry, const struct argument *key, int protocol,
+/* A spec cannot say "up to the first option", so then it names only the first of the keys. */
+static int last_key_offset(const struct argument *key)
+{
+    return !key->token && key->flags & ARGUMENT_REPEATS && argument_is_last(key + 1) ? -1 : 0;
+}
+
+static void write_key_spec(const struct verb_entry *entry, const struct argument *key, int protocol,
                            struct buffer *out)
 {
     resp_map(out, protocol, 3);
     resp_bulk_text(out, "flags");
     write_key_flags(entry, protocol, out);
-    if (key->token.size) {
+    if (key->token) {
         open_search(out, protocol, "begin_search", "keyword", 2);
-        write_text_field(out, "keyword", key->token);
+        write_text_field(out, "keyword", slice_of(key->token));
         write_number_field(out, "startfrom", FIRST_ARGUMENT);
     } else {
         open_search(out, protocol, "begin_search", "index", 1);
-        write_number_field(out, "index", FIRST_ARGUMENT);
+        write_number_field(out, "index", FIRST_ARGUMENT + (key - entry->row.arguments));
     }
     open_search(out, protocol, "find_keys", "range", 3);
-    write_number_field(out, "lastkey", key->multiple && !key->token.size ? -1 : 0);
+    write_number_field(out, "lastkey", last_key_offset(key));
     write_number_field(out, "keystep", 1);
     write_number_field(out, "limit", 0);
 }
 
-void entry_write_info(const struct entry *entry, int protocol, struct buffer *out)
+static void write_command_flags(const struct verb_entry *entry, bool has_movable_keys, int protocol,
+                                struct buffer *out)
 {
-    struct key_arguments keys = key_arguments_of(entry);
-    bool leads = keys.count > 0 && !keys.at[0]->token.size;
-    char *flags =
-        alloc_printf("%s%s%s",
-                     !entry->is_subcommand ? ""
-                     : entry->readonly     ? "readonly "
-                                           : "write ",
-                     entry->is_subcommand ? "noscript" : "", keys.count > leads ? " movablekeys" : "");
-    resp_array(out, 10);
-    resp_bulk_text(out, entry->name);
-    resp_integer(out, entry->arity);
-    write_flags(out, protocol, slice_of(flags));
+    char *flags = alloc_printf("%s noscript%s", entry->row.flags & VERB_READONLY ? "readonly" : "write",
+                               has_movable_keys ? " movablekeys" : "");
+    write_flags(out, protocol, slice_of(entry->subcommands ? "" : flags));
     free(flags);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): a subcommand has none of its own.
+void entry_write_info(const struct verb_entry *entry, int protocol, struct buffer *out)
+{
+    const struct argument *first = entry->row.arguments;
+    bool leads = first->type == ARGUMENT_KEY && !first->token;
+    resp_array(out, 10);
+    resp_bulk_text(out, entry->statistics->name);
+    resp_integer(out, entry->statistics->arity);
+    write_command_flags(entry, count_keys(entry, NULL) > leads, protocol, out);
     resp_integer(out, leads ? FIRST_ARGUMENT : 0);
-    resp_integer(out, !leads ? 0 : keys.at[0]->multiple ? -1 : FIRST_ARGUMENT);
+    resp_integer(out, !leads ? 0 : last_key_offset(first) ? -1 : FIRST_ARGUMENT);
     resp_integer(out, leads);
     write_set(out, protocol, 0); /* no ACL category, since Redis does not know the verbs */
     write_set(out, protocol, 0); /* no tips */
-    write_set(out, protocol, keys.count);
-    for (size_t i = 0; i < keys.count; i++)
-        write_key_spec(entry, keys.at[i], protocol, out);
-    if (entry->subcommand_count == 0)
-        write_set(out, protocol, 0);
+    write_set(out, protocol, count_keys(entry, NULL));
+    for (const struct argument *argument = first; !argument_is_last(argument); argument++)
+        if (argument->type == ARGUMENT_KEY)
+            write_key_spec(entry, argument, protocol, out);
+    if (entry->subcommands)
+        resp_array(out, count_subcommands(entry));
     else
-        resp_array(out, entry->subcommand_count);
-    for (size_t i = 1; i <= entry->subcommand_count; i++)
-        entry_write_info(entry + i, protocol, out);
+        write_set(out, protocol, 0);
+    for (const struct verb_entry *subcommand = entry->subcommands; subcommand; subcommand = subcommand->next)
+        entry_write_info(subcommand, protocol, out);
 }
 
-static const char *type_of(const struct argument *argument)
-{
-    static const char *const by_kind[] = {[ARGUMENT_TOKEN] = "pure-token",
-                                          [ARGUMENT_VALUE] = "string",
-                                          [ARGUMENT_BLOCK] = "block",
-                                          [ARGUMENT_ONEOF] = "oneof"};
-    static const char *const by_name[][2] = {{"key", "key"},   {"glob", "pattern"},  {"pattern", "pattern"},
-                                             {"n", "integer"}, {"count", "integer"}, {"offset", "integer"}};
-    for (size_t i = 0; argument->kind == ARGUMENT_VALUE && i < COUNT_OF(by_name); i++) {
-        if (slice_is(argument->name, by_name[i][0]))
-            return by_name[i][1];
-    }
-    return by_kind[argument->kind];
-}
+/* COMMAND DOCS */
 
-static void write_arguments(const struct argument *list, const struct key_arguments *keys, int protocol,
-                            struct buffer *out);
+/* One node of the tree of arguments. Its children follow it. */
+struct documented {
+    struct slice name, token;
+    const char *type;
+    bool is_optional, is_multiple, repeats_token;
+    size_t key_spec; /* counting from 1 */
+    size_t children;
+};
 
-static void write_argument(const struct argument *argument, const struct key_arguments *keys, int protocol,
-                           struct buffer *out)
+static void write_node(struct documented node, int protocol, struct buffer *out)
 {
-    size_t spec = 0;
-    while (spec < keys->count && keys->at[spec] != argument)
-        spec++;
-    char *name = lower_case(alloc_copy(argument->name.data, argument->name.size));
+    char *name = alloc_lower_case(node.name);
     char *flags =
-        alloc_printf("%s%s%s", argument->optional ? "optional " : "", argument->multiple ? "multiple " : "",
-                     argument->repeats_token ? "multiple_token" : "");
+        alloc_printf("%s%s%s", node.is_optional ? "optional " : "", node.is_multiple ? "multiple " : "",
+                     node.repeats_token ? "multiple_token" : "");
     resp_map(out, protocol,
-             2 + (spec < keys->count) + (argument->token.size > 0) + (*flags != '\0') +
-                 (argument->children != NULL));
+             2 + (node.key_spec > 0) + (node.token.size > 0) + (*flags != '\0') + (node.children > 0));
     write_text_field(out, "name", slice_of(name));
-    write_text_field(out, "type", slice_of(type_of(argument)));
-    if (spec < keys->count)
-        write_number_field(out, "key_spec_index", (int64_t)spec);
-    if (argument->token.size)
-        write_text_field(out, "token", argument->token);
+    write_text_field(out, "type", slice_of(node.type));
+    if (node.key_spec > 0)
+        write_number_field(out, "key_spec_index", (int64_t)node.key_spec - 1);
+    if (node.token.size > 0)
+        write_text_field(out, "token", node.token);
     if (*flags) {
         resp_bulk_text(out, "flags");
         write_flags(out, protocol, slice_of(flags));
     }
-    if (argument->children)
-        write_arguments(argument->children, keys, protocol, out);
+    if (node.children > 0) {
+        resp_bulk_text(out, "arguments");
+        resp_array(out, node.children);
+    }
     free(name);
     free(flags);
 }
 
-static void write_arguments(const struct argument *list, const struct key_arguments *keys, int protocol,
-                            struct buffer *out)
+static void write_choices(struct documented node, int protocol, struct buffer *out)
 {
-    const struct argument *argument;
-    size_t count;
-    DL_COUNT(list, argument, count);
+    struct slice choices = node.name, choice;
+    for (struct slice rest = choices; slice_split(&rest, '|', &choice);)
+        node.children++;
+    node.name = node.token.size > 0 ? node.token : SLICE("choice");
+    write_node(node, protocol, out);
+    while (slice_split(&choices, '|', &choice))
+        write_node((struct documented){choice, choice, .type = "pure-token"}, protocol, out);
+}
+
+static void write_argument(const struct verb_entry *entry, const struct argument *argument, bool is_optional,
+                           int protocol, struct buffer *out)
+{
+    static const char *const types[] = {
+        [ARGUMENT_FLAG] = "pure-token", [ARGUMENT_TEXT] = "string",     [ARGUMENT_KEY] = "key",
+        [ARGUMENT_PATTERN] = "pattern", [ARGUMENT_INTEGER] = "integer", [ARGUMENT_NUMBER] = "double",
+        [ARGUMENT_DURATION] = "string", [ARGUMENT_CHOICE] = "oneof",
+    };
+    struct documented node = {
+        .name = slice_of(argument->name ? argument->name : argument->token),
+        .token = slice_of(argument->token ? argument->token : ""),
+        .type = argument->second ? "block" : types[argument->type],
+        .is_optional = is_optional,
+        .is_multiple = argument->flags & (ARGUMENT_REPEATS | ARGUMENT_REST),
+        .repeats_token = argument->token && argument->flags & ARGUMENT_REPEATS,
+        .key_spec = argument->type == ARGUMENT_KEY ? count_keys(entry, argument) + 1 : 0,
+        .children = argument->second ? 2 : 0,
+    };
+    (argument->type == ARGUMENT_CHOICE ? write_choices : write_node)(node, protocol, out);
+    if (!argument->second)
+        return;
+    write_node((struct documented){node.name, .type = types[argument->type]}, protocol, out);
+    write_node((struct documented){slice_of(argument->second), .type = types[argument->type]}, protocol, out);
+}
+
+static void write_arguments(const struct verb_entry *entry, int protocol, struct buffer *out)
+{
+    struct buffer groups = {0};
+    size_t count = 0, size;
+    for (const struct argument *group = entry->row.arguments; !argument_is_last(group);
+         group += size, count++) {
+        bool is_optional = !argument_is_required(group);
+        size = arguments_group_size(group);
+        if (size > 1)
+            write_node(
+                (struct documented){slice_of(group->token), .type = "oneof", is_optional, .children = size},
+                protocol, &groups);
+        for (size_t i = 0; i < size; i++)
+            write_argument(entry, &group[i], is_optional && size == 1, protocol, &groups);
+    }
     resp_bulk_text(out, "arguments");
     resp_array(out, count);
-    DL_FOREACH (list, argument)
-        write_argument(argument, keys, protocol, out);
+    buffer_move(out, &groups);
 }
 
-void entry_write_docs(const struct entry *entry, int protocol, struct buffer *out)
+// NOLINTNEXTLINE(misc-no-recursion): as above.
+void entry_write_docs(const struct verb_entry *entry, int protocol, struct buffer *out)
 {
-    struct key_arguments keys = key_arguments_of(entry);
-    resp_bulk_text(out, entry->name);
-    resp_map(out, protocol, 2 + (entry->arguments != NULL) + (entry->subcommand_count > 0));
-    write_text_field(out, "summary", slice_of(entry->summary));
+    bool has_arguments = !argument_is_last(entry->row.arguments);
+    resp_bulk_text(out, entry->statistics->name);
+    resp_map(out, protocol, 2 + has_arguments + (entry->subcommands != NULL));
+    write_text_field(out, "summary", slice_of(entry->row.summary));
     write_text_field(out, "group", SLICE("lcnproxy"));
-    if (entry->arguments)
-        write_arguments(entry->arguments, &keys, protocol, out);
-    if (entry->subcommand_count > 0) {
+    if (has_arguments)
+        write_arguments(entry, protocol, out);
+    if (entry->subcommands) {
         resp_bulk_text(out, "subcommands");
-        resp_map(out, protocol, entry->subcommand_count);
+        resp_map(out, protocol, count_subcommands(entry));
     }
-    for (size_t i = 1; i <= entry->subcommand_count; i++)
-        entry_write_docs(entry + i, protocol, out);
+    for (const struct verb_entry *subcommand = entry->subcommands; subcommand; subcommand = subcommand->next)
+        entry_write_docs(subcommand, protocol, out);
 }
 
-/* The argument that this word introduces, or NULL. */
-static const struct argument *find_token(const struct argument *list, struct slice word)
+/* COMMAND GETKEYS */
+
+static size_t write_given_keys(const struct verb_entry *entry, const struct given_argument *found,
+                               bool with_flags, int protocol, struct buffer *out)
 {
-    const struct argument *found = NULL;
-    for (const struct argument *argument = list; argument && !found; argument = argument->next) {
-        bool matches = word.size > 0 && argument->token.size == word.size &&
-                       strncasecmp(argument->token.data, word.data, word.size) == 0;
-        found = matches ? argument : find_token(argument->children, word);
+    size_t count = found->argument->type == ARGUMENT_KEY ? found->values.count : 0;
+    for (size_t i = 0; i < count; i++) {
+        if (with_flags)
+            resp_array(out, 2);
+        resp_bulk(out, found->values.at[i]);
+        if (with_flags)
+            write_key_flags(entry, protocol, out);
     }
-    return found;
+    return count;
 }
 
-// NOLINTEND(misc-no-recursion)
-
-/* This follows the call word by word, so an id or a payload that spells QUEUE is not taken for the token. */
-void entry_write_keys(const struct entry *entry, struct args call, bool with_flags, int protocol,
+/* A call with a fault still has the keys before it. The verb itself will name the fault. */
+void entry_write_keys(const struct verb_entry *entry, struct args call, bool with_flags, int protocol,
                       struct buffer *out)
 {
-    struct buffer keys = {0};
-    size_t count = 0;
-    const struct argument *positional = entry->arguments;
-    for (size_t i = FIRST_ARGUMENT; i < call.count; i++) {
-        const struct argument *argument = positional;
-        if (argument && argument->kind == ARGUMENT_VALUE && !argument->token.size && !argument->optional)
-            positional = argument->multiple && !argument->next ? argument : argument->next;
-        else if ((argument = find_token(entry->arguments, call.at[i])))
-            i += argument->kind == ARGUMENT_VALUE;
-        if (!argument || !argument_is_key(argument) || i == call.count)
-            continue;
-        if (with_flags)
-            resp_array(&keys, 2);
-        resp_bulk(&keys, call.at[i]);
-        if (with_flags)
-            write_key_flags(entry, protocol, &keys);
-        count++;
-    }
-    if (key_arguments_of(entry).count == 0)
+    if (count_keys(entry, NULL) == 0) {
         resp_error(out, "ERR The command has no key arguments");
-    else if (!command_accepts(&(struct command){.arity = entry->arity}, call.count))
-        resp_error(out, "ERR Invalid number of arguments specified for command");
-    else {
-        resp_array(out, count);
-        buffer_move(out, &keys);
+        return;
     }
-    buffer_free(&keys);
+    if (!command_accepts(entry->statistics, call.count)) {
+        resp_error(out, "ERR Invalid number of arguments specified for command");
+        return;
+    }
+    struct buffer found = {0}, fault = {0}, keys = {0};
+    size_t count = 0;
+    if (!arguments_read(entry->row.arguments, call, &found, &fault))
+        buffer_free(&fault);
+    for (size_t at = 0; at < buffer_size(&found); at += sizeof(struct given_argument))
+        count += write_given_keys(entry, (const void *)(found.block + at), with_flags, protocol, &keys);
+    resp_array(out, count);
+    buffer_move(out, &keys);
+    buffer_free(&found);
 }

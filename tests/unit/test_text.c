@@ -90,6 +90,31 @@ TEST(globs_agree_with_fnmatch_where_both_mean_the_same)
     }
 }
 
+/* These are long enough for the search by bits, with runs on both sides of its 64-bit words. */
+TEST(long_runs_are_found_in_long_texts)
+{
+    const char *elements[] = {"a", "a", "?", "[ab]", "[^b]"};
+    int matches = 0;
+    for (int round = 0; round < 100; round++) {
+        struct buffer pattern = {0}, text = {0};
+        buffer_append(&pattern, SLICE("*b"));
+        for (size_t left = 40 + random_below(120); left > 0; left--)
+            buffer_append(&pattern, slice_of(elements[random_below(COUNT_OF(elements))]));
+        buffer_append(&pattern, SLICE("b*"));
+        while (buffer_size(&text) < 4000) {
+            append_random(&text, SLICE("a"), 40 + random_below(120));
+            buffer_append(&text, SLICE("b"));
+        }
+        bool matched = glob_match(buffer_slice(&pattern), buffer_slice(&text));
+        *buffer_reserve(&pattern, 1) = *buffer_reserve(&text, 1) = '\0';
+        assert_int_equal(matched, fnmatch(pattern.block, text.block, 0) == 0);
+        matches += matched;
+        buffer_free(&pattern);
+        buffer_free(&text);
+    }
+    assert_in_range(matches, 10, 90);
+}
+
 TEST(globs_follow_redis_where_fnmatch_differs)
 {
     assert_true(glob_match(SLICE("a?b\0*"), SLICE("a\0b\0c")));
@@ -122,6 +147,7 @@ int main(void)
         cmocka_unit_test(utf8_refuses_overlong_surrogate_and_cut_sequences),
         cmocka_unit_test(quoted_words_follow_redis_conf),
         cmocka_unit_test(globs_agree_with_fnmatch_where_both_mean_the_same),
+        cmocka_unit_test(long_runs_are_found_in_long_texts),
         cmocka_unit_test(globs_follow_redis_where_fnmatch_differs),
         cmocka_unit_test(many_stars_do_not_backtrack_without_end),
     };

@@ -73,6 +73,7 @@ static void release(struct request *request)
     buffer_free(&request->kept);
     buffer_free(&request->rewritten);
     buffer_free(&request->excerpt);
+    buffer_free(&request->given);
     live_count--;
     if (spare_count == MOST_SPARES) {
         free(request);

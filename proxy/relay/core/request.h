@@ -78,6 +78,7 @@ struct request {
     int64_t started_us;
     struct buffer kept, rewritten;
     struct buffer excerpt; /* for the observer */
+    struct buffer given;   /* a verb's arguments: see verb/arguments.h */
     size_t short_frame_size;
     struct gather gather;
     struct redirect redirect;

@@ -186,7 +186,7 @@ static void refuse_unchecked(struct client *client, const struct plan *plan)
 static void refuse_unauthenticated(struct client *client, const struct plan *plan)
 {
     bool is_known = plan->command != table_unknown_command();
-    bool is_valid = is_known ? command_accepts(plan->command, plan->args.count) : plan->verb.family != NULL;
+    bool is_valid = is_known ? command_accepts(plan->command, plan->args.count) : plan->verb.verb != NULL;
     admission_refuse_unauthenticated(begin(client, plan), is_valid);
 }
 
@@ -256,7 +256,7 @@ static void make_plan(const struct client *client, struct plan *plan, struct com
 
     if (client->auth != AUTH_SIGNED_IN)
         plan_before_sign_in(client, plan, command);
-    else if (plan->verb.family || plan->verb.verb)
+    else if (plan->verb.verb)
         plan_verb(client, plan);
     else if (command)
         plan_command(client, plan, table_find(command, plan->args));

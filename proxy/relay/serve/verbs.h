@@ -1,5 +1,4 @@
-/* verbs.h: the proxy's own commands, and other parts' say in Redis's: registering, finding and starting them.
- */
+/* verbs.h: how the relay finds and starts the proxy's own commands, and other parts' say in Redis's. */
 #pragma once
 
 #include "relay/core/request.h"
@@ -17,6 +16,8 @@ enum verb_flag {
     VERB_SELF_ORDERED = 1 << 3,
     /* It changes nothing, as COMMAND INFO tells. */
     VERB_READONLY = 1 << 4,
+    /* Its arguments are declared only for the arity and for HELP, and its handler reads the words itself. */
+    VERB_OWN_SYNTAX = 1 << 5,
 };
 
 struct verb {
@@ -27,18 +28,6 @@ struct verb {
     const char *usage;   /* the arguments, for HELP */
     const char *summary; /* one sentence, for HELP */
 };
-
-struct verb_family {
-    const char *name;
-    const struct verb *verbs;
-    size_t count;
-    struct command **statistics; /* for each verb, and last for the family as a whole */
-    struct verb_family *next;
-};
-
-/* Adds LCN, TIMEOUT or PROXY. HELP and the errors for unknown subcommands and wrong arity come with it. */
-void verb_register(const char *name, const struct verb *verbs, size_t count);
-const struct verb_family *verb_families(void);
 
 /* The next three name one of Redis's commands in lower case. A container's name covers its subcommands. */
 
@@ -54,8 +43,7 @@ void verb_watch(const char *command, bool (*wanted)(int db, struct args args),
 /* For the relay */
 
 struct verb_match {
-    const struct verb_family *family; /* NULL if the words call no verb, or one that intercepts a command */
-    const struct verb *verb;          /* NULL if the family has no such subcommand */
+    const struct verb *verb; /* NULL if the words call none */
     struct command *statistics;
 };
 
@@ -68,6 +56,9 @@ static inline bool verb_may_have_hook(const struct command *command)
     return verb_hook_initials >> (command->name[0] & 31) & 1;
 }
 
+/* verb/ gives the relay these two functions. */
+void verbs_serve(struct verb_match (*match)(struct args args),
+                 void (*start)(struct request *request, struct verb_match match));
 struct verb_match verb_match(struct args args);
 struct verb_match verb_match_interception(struct command *command, struct args args);
 /* The reply handler that verb_amend or verb_watch has asked for, or NULL. */

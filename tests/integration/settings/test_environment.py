@@ -33,17 +33,32 @@ def test_a_password_needs_no_quotes(start_redis, start_proxy):
     assert "odd" not in str(in_force(proxy)) + proxy.log
 
 
-def test_what_orchestrators_set_is_ignored_and_a_typo_gets_a_warning():
+def test_what_orchestrators_set_is_ignored():
     made = {"LCNPROXY_PORT": "tcp://10.0.0.1:6380", "LCNPROXY_SERVICE_HOST": "10.0.0.1",
             "LCNPROXY_METRICS_PORT": "tcp://10.0.0.1:9380", "LCNPROXY_PORT_6380_TCP_PROTO": "tcp"}
     result = run("--check", **made)
     assert (result.returncode, result.stderr) == (0, "")
-    result = run("--check", LCNPROXY_SWEEP_DRY_RUN="yes")
-    assert result.returncode == 0 and "did you mean LCNPROXY_SWEEP_DRYRUN?" in result.stderr
+
+
+@pytest.mark.parametrize("name, meant", [
+    ("LCNPROXY_SWEEP_DRY_RUN", "sweep-dryrun"), ("LCNPROXY_SWEEP_MAX_DELETE", "sweep-max-deletes"),
+    ("lcnproxy_sweep_dryrun", "sweep-dryrun"), ("LCNPROXY_SWEEP-DRYRUN", "sweep-dryrun"),
+    ("LCNPROXY_UPSTRAEM", "upstream"), ("LCNPROXY_SWEEP_DRY", "sweep-dryrun"),
+    ("LCNPROXY_DRYRUN", "sweep-dryrun"), ("LCNPROXY_DRY_RUN", "sweep-dryrun"),
+    ("LCNPROXY_MAX_DELETES", "sweep-max-deletes"), ("LCNPROXY_SWEEP_PROTECT", "sweep"),
+])
+def test_a_misspelt_variable_stops_the_proxy(name, meant):
+    result = run("--check", **{name: "yes"})
+    assert result.returncode == 1 and name in result.stderr and meant in result.stderr
+    assert "LCNPROXY_" + meant.upper().replace("-", "_") in result.stderr
 
 
 @pytest.mark.parametrize("name, value, expected", [
     ("LCNPROXY_SWEEP_INTERVAL", "soon", "it accepts a duration"),
+    ("LCNPROXY_SWEEP_HOLD_AFTER", "1M", "ambiguous"),
+    ("LCNPROXY_CHANGES_RETENTION", "1.5M", "ambiguous"),
+    pytest.param("LCNPROXY_NO_STAMP", "a" * 1025, "limit of 1024 bytes", id="long-pattern"),
+    pytest.param("LCNPROXY_NO_STAMP", " ".join(map(str, range(1001))), "limit of 1000", id="many-patterns"),
     ("LCNPROXY_SWEEP", "a:* never\n'b:* never", "unbalanced quotes"),
     ("LCNPROXY_UPSTREAM", "redis://user:hunter2@host:port", "the port"),
 ])
