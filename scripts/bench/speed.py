@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from changes import print_changes
 from contenders import Server, Servers
 from distance import print_round_trips
+from rest import print_rest
 from rows import IDLE_CLIENTS, ROWS, Figures, Row
 
 LOAD = os.environ.get("LOAD") or "build/load"
@@ -157,7 +158,8 @@ def print_stamp_size() -> None:
 
 
 # Measurements that are no row of the table, and print themselves.
-EXTRAS = {"memory": print_stamp_size, "distance": print_round_trips, "changes": print_changes}
+EXTRAS = {"memory": print_stamp_size, "distance": print_round_trips, "changes": print_changes,
+          "rest": print_rest}
 
 
 def parse_options() -> argparse.Namespace:

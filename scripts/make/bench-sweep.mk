@@ -2,5 +2,5 @@
 
 .PHONY: bench-sweep
 
-bench-sweep: $(BUILD)/lcnproxy
+bench-sweep: ready-for-bench-sweep
 	LCNPROXY=$(BUILD)/lcnproxy REDIS_SERVER=$(REDIS_SERVER) /usr/bin/python3 scripts/bench/sweep.py $(ARGS)

@@ -2,7 +2,7 @@
 
 .PHONY: bench-timeouts
 
-bench-timeouts: $(BUILD)/lcnproxy scripts/bench/timeouts/node_modules
+bench-timeouts: ready-for-bench-timeouts scripts/bench/timeouts/node_modules
 	LCNPROXY=$(BUILD)/lcnproxy REDIS_SERVER=$(REDIS_SERVER) /usr/bin/python3 scripts/bench/timeouts.py $(ARGS)
 
 scripts/bench/timeouts/node_modules: scripts/bench/timeouts/package.json

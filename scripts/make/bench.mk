@@ -2,7 +2,10 @@
 
 .PHONY: bench
 
-bench: $(BUILD)/lcnproxy $(BUILD)/load
+PACKAGES_bench := nutcracker haproxy git
+PROGRAMS_bench = $(BUILD)/load
+
+bench: ready-for-bench
 	LCNPROXY=$(BUILD)/lcnproxy LOAD=$(BUILD)/load REDIS_SERVER=$(REDIS_SERVER) \
 		/usr/bin/python3 scripts/bench/speed.py $(ARGS)
 

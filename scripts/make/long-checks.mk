@@ -11,13 +11,17 @@ RUN_CHECK = PYTHONPATH=tests LCNPROXY=$(BUILD)/lcnproxy REDIS_SERVER=$(REDIS_SER
 
 .PHONY: compat chaos soak upgrade
 
-compat: $(BUILD)/lcnproxy | $(COMPAT_SUITE)
+PACKAGES_compat := tcl dpkg-dev
+PACKAGES_chaos := python3-redis
+PACKAGES_soak := python3-redis openssl
+
+compat: $(COMPAT_SUITE) ready-for-compat
 	$(RUN_CHECK) $(COMPAT_SUITE) $(ARGS)
 
-$(COMPAT_SUITE):
+$(COMPAT_SUITE): | ready-for-compat
 	tests/compat/fetch-suite.sh $@
 
-chaos soak: $(BUILD)/lcnproxy
+chaos soak: %: ready-for-%
 	$(RUN_CHECK) $(ARGS)
 
 upgrade: $(BUILD)/lcnproxy $(FIRST_RELEASE)

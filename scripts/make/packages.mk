@@ -8,6 +8,11 @@ TEST_PACKAGES = $(RUN_PACKAGES) libcmocka-dev python3-pytest python3-pytest-xdis
 	python3-rq ruby-sidekiq ca-certificates iproute2 dpkg-dev $(if $(shell command -v npm),,nodejs npm)
 LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy lua-check shellcheck flake8 mypy
 
+# A target that depends on ready-for-JOB finds the packages of JOB installed, and the programs of JOB built.
+ready-for-%:
+	@scripts/install-packages.sh $(RUN_PACKAGES) python3 $(PACKAGES_$*)
+	@$(MAKE) --no-print-directory --silent $(PARALLEL) all $(PROGRAMS_$*)
+
 .PHONY: deps check-build-tools
 
 deps:

@@ -8,13 +8,13 @@ import itertools
 import time
 
 from support import LOOPBACK, Cluster, ReplyError, SentinelSet, wait_until
-from support.acl import FIRST_RELEASE_RIGHTS
+from support.acl import PROXY_RIGHTS
 
 from .stopping import stop_under_blocked_workers
 from .workers import Worker
 
 # In each node's settings, so that they outlast its restarts.
-USERS = [("app", "on", ">pw", "~app:*", "+@all"), ("lcnproxy", "on", ">pw", *FIRST_RELEASE_RIGHTS)]
+USERS = [("app", "on", ">pw", "~app:*", "+@all"), ("lcnproxy", "on", ">pw", *PROXY_RIGHTS)]
 
 
 def is_master(node):

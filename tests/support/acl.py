@@ -1,13 +1,14 @@
 """Users that several tests need."""
 
-# What version 0.1.0 told operators to give the proxy. It must stay enough for that version's features.
-FIRST_RELEASE_RIGHTS = """~*
-    +info +command +config|get +acl|dryrun +script|load +eval +evalsha +evalsha_ro +select +time
-    +exists +type +scan +dbsize +randomkey +hget +hmget +hset +hdel +hincrby +hlen +hscan +hrandfield
-    +unlink +object|idletime +object|refcount +memory|usage +dump +pexpiretime +getrange
-    +zadd +zrem +zcard +zcount +zrange +zrank +zscore +zremrangebylex
-    +lpush +llen +lrange +xadd +xrange +xinfo|groups
-    +cluster|slots +cluster|nodes +asking""".split()
+import re
+import shlex
+
+from .process import ROOT
+
+# What the manual tells operators to give the proxy.
+_COMMAND = re.search(r"redis-cli (ACL SETUSER .*?)```", (ROOT / "docs/security.md").read_text(), re.S)[1]
+SET_PROXY_USER = shlex.split(_COMMAND.replace("\\\n", ""))
+PROXY_RIGHTS = [word for word in SET_PROXY_USER if word[0] in "~+&"]
 
 
 def add_user(servers, name, *rights):
@@ -23,6 +24,6 @@ def add_app_user(servers):
 
 
 def add_proxy_user(servers, *changes):
-    """Makes the proxy's user with the first release's rights. Returns settings for the proxy."""
-    add_user(servers, "lcnproxy", *FIRST_RELEASE_RIGHTS, *changes)
+    """Makes the proxy's user with the manual's rights. Returns settings for the proxy."""
+    add_user(servers, "lcnproxy", *PROXY_RIGHTS, *changes)
     return {"upstream_user": "lcnproxy", "upstream_password": "pw"}

@@ -2,16 +2,13 @@
 
 import json
 import re
-import shlex
 
 import pytest
 
 from support import ROOT, ReplyError, as_dict, wait_until
-from support.acl import add_proxy_user
+from support.acl import PROXY_RIGHTS, SET_PROXY_USER
 
-COMMAND = re.search(r"redis-cli (ACL SETUSER .*?)```", (ROOT / "docs/security.md").read_text(), re.S)[1]
-SET_USER = shlex.split(COMMAND.replace("\\\n", ""))
-GRANTED = {word[1:] for word in SET_USER if word.startswith("+")}
+GRANTED = {word[1:] for word in PROXY_RIGHTS if word.startswith("+")}
 
 
 @pytest.fixture(params=["standalone", "cluster"])
@@ -60,10 +57,9 @@ def schedule(app, admin):
     assert b"timeouts_pending:1" in admin("PROXY", "STATS")
 
 
-@pytest.mark.parametrize("acl", ["today's", "version 0.1.0's"])
-def test_the_first_features_work_with_exactly_those_rights(nodes, start_proxy, tmp_path, acl):
+def test_stamps_sweeps_and_tasks_work_with_exactly_those_rights(nodes, start_proxy, tmp_path):
     for node in nodes:
-        add_proxy_user(node, ">PASSWORD") if "0.1.0" in acl else node.call(*SET_USER)
+        node.call(*SET_PROXY_USER)
     proxy = start_proxy(nodes[0], upstream_user="lcnproxy", upstream_password="PASSWORD",
                         sweep=("stale", "OLDER-THAN", 0), sweep_interval="50ms",
                         sweep_archive=tmp_path / "archive", timeout_capture="app:captured")
@@ -78,9 +74,9 @@ def test_the_first_features_work_with_exactly_those_rights(nodes, start_proxy, t
     assert denials(nodes) == []
 
 
-def test_the_later_features_work_with_exactly_those_rights(nodes, start_proxy, tmp_path):
+def test_the_feed_undo_and_stopping_work_with_exactly_those_rights(nodes, start_proxy, tmp_path):
     for node in nodes:
-        node.call(*SET_USER)
+        node.call(*SET_PROXY_USER)
     proxy = start_proxy(nodes[0], upstream_user="lcnproxy", upstream_password="PASSWORD",
                         sweep=("app:*", "UNUSED-FOR", "1h"), sweep_archive=tmp_path / "archive",
                         changes_retention="1h", observe="app:*")

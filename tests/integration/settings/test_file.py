@@ -15,7 +15,7 @@ PLAIN = b'sweep-interval 90s\n# a comment\n\nsweep "my keys:*" never\nsweep a:* 
     b"\xef\xbb\xbf" + PLAIN,
     b"\xef\xbb\xbf" * 2 + PLAIN,
     PLAIN.rstrip(),
-    b"\tSweep-Interval\t1.5M # it's short\n SWEEP 'my keys:*'\tNEVER \nSweep a:* Older-Than 7200 LAG 7 lag 3",
+    b"\tSweep-Interval\t1.5m # it's short\n SWEEP 'my keys:*'\tNEVER \nSweep a:* Older-Than 7200S LAG 7 lag 3",
 ], ids=["plain", "crlf", "cr", "bom", "two boms", "no final newline", "tabs, case and comments"])
 def test_every_way_of_saving_reads_the_same(text, redis, start_proxy):
     proxy = start_proxy(redis, start=False)
@@ -60,7 +60,7 @@ def test_every_way_of_saving_reads_the_same(text, redis, start_proxy):
     ("sweep a:* LAG -1", "LAG needs an integer"),
     ("sweep a:* OLDER-THAN 30 d", "ambiguous without a unit"),
     ("sweep a:* LAG 5 never", "'never' is not a condition"),
-    ("sweep a:* UNUSED-FOR 191d", "at most 190 days"),
+    ("sweep-hold-after 1M", "ambiguous"),
     ('sweep "a:* never', "'sweep': unbalanced quotes"),
     ("sweep \u201ckeep:*\u201d never", "curly quote"),
 ])
