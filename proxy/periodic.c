@@ -5,6 +5,7 @@
 #include "base/loop.h"
 #include "coord/lease.h"
 #include "coord/shared.h"
+#include "pass/history.h"
 #include "upstream/facts.h"
 #include "upstream/key_watch.h"
 #include "upstream/monitor.h"
@@ -33,6 +34,7 @@ static const struct chore {
     {100, READABLE, .run = key_watches_follow_slots},
     {1000, READABLE, .run = shared_tend},
     {100, ALWAYS, .run = leases_tend},
+    {100, WRITABLE, .run = history_tend},
 };
 
 static int64_t due_us[COUNT_OF(chores)];

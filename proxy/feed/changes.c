@@ -10,6 +10,15 @@ struct changes_stats changes_stats;
 
 void changes_start(void)
 {
+    static const struct argument arguments[] = {{NULL, ARGUMENT_TEXT, .name = "cursor"},
+                                                MATCH_ARGUMENT,
+                                                {"COUNT", ARGUMENT_INTEGER, "n", .least = 1},
+                                                {"BLOCK", ARGUMENT_INTEGER, .name = "ms"},
+                                                {0}};
+    static const struct subcommand row = {
+        "CHANGES",  lcn_changes, VERB_READONLY,
+        NEEDS_SCAN, arguments,   "Return the keys that changed since a cursor; $ means from now."};
+    verb_add("LCN", &row, 1);
     feed_start();
     watch_start();
     observer_start();

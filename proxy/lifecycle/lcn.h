@@ -15,6 +15,3 @@ void lcn_report(struct request *request);
 void lcn_adopt(struct request *request);
 void lcn_import(struct request *request);
 void lcn_settime(struct request *request);
-void lcn_status(struct request *request);
-void lcn_stop(struct request *request);
-void lcn_resume(struct request *request);

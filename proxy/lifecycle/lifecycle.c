@@ -5,8 +5,9 @@
 #include "feed/changes.h"
 #include "lcn/clearing.h"
 #include "lifecycle/lcn.h"
-#include "pass/runner.h"
+#include "pass/pass.h"
 #include "sweep/background.h"
+#include "sweep/control.h"
 #include "sweep/holds.h"
 #include "use/exists.h"
 
@@ -22,8 +23,6 @@ static const struct verb verbs[] = {
      "Iterate over stamped keys and their numbers, or with RULES over those that the rules would delete."},
     {"EXPLAIN", 3, VERB_READONLY, lcn_explain, "<key>",
      "Say whether the rules would delete the key, why, and when."},
-    {"CHANGES", -3, VERB_READONLY, lcn_changes, "<cursor> [MATCH <glob>] [COUNT <n>] [BLOCK <ms>]",
-     "Return the keys that changed since a cursor; $ means from now."},
     {"SWEEP", -2, 0, lcn_sweep,
      "[MATCH <glob>] [<condition> ...] [UNSTAMPED] [RULES] [LIMIT <n>] [DRYRUN] [FORCE] [ASYNC]",
      "Delete keys by the RULES, or that meet all of: BELOW <n>, LAG <n>, OLDER-THAN <duration>, UNUSED-FOR "
@@ -38,15 +37,12 @@ static const struct verb verbs[] = {
      "Take over stamps kept as lcn:<key> strings, and lcn:counter."},
     {"SETTIME", -4, 0, lcn_settime, "<name> <unix-ms> [<name> <unix-ms> ...]",
      "Date keys that were copied from another Redis. No stamp gets older."},
-    {"STATUS", 2, VERB_READONLY, lcn_status, "",
-     "Show the running pass, how the last ones ended, and any hold on deleting."},
-    {"STOP", 2, 0, lcn_stop, "", "End the passes that this proxy is running."},
-    {"RESUME", 2, 0, lcn_resume, "", "End every hold on deleting, on all proxies."},
 };
 
 void lifecycle_start(void)
 {
     verb_register("LCN", verbs, COUNT_OF(verbs));
+    sweep_control_start();
     holds_start();
     disk_start();
     archive_start();
@@ -61,10 +57,10 @@ void lifecycle_stop(void)
     background_stop();
     clearing_stop();
     changes_stop();
-    runner_stop_all("ERR the proxy is shutting down");
+    pass_stop_all("ERR the proxy is shutting down");
 }
 
 bool lifecycle_is_stopped(void)
 {
-    return !runner_is_stopping() && disk_is_idle();
+    return !pass_any_is_stopping() && disk_is_idle();
 }

@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <sys/param.h>
-#include <utlist.h>
 
 enum {
     LONGEST_PAUSE_US = 2 * SECOND_US, /* a call that Redis kept waiting must not hold a pass up for minutes */
@@ -16,11 +15,9 @@ enum {
     MOST_GROWTH = 4,
 };
 
-struct node_account {
-    const struct node *node;
+struct node_pace {
     struct pace_account account;
     int64_t clock_ahead_us; /* the node's clock less the proxy's, when its last TIME arrived */
-    struct node_account *next;
 };
 
 struct stopwatch {
@@ -31,28 +28,26 @@ struct stopwatch {
     void *context;
 };
 
-static struct node_account *accounts;
-
-static struct node_account *entry_of(const struct node *node)
+static struct node_pace *pace_of(struct node *node)
 {
-    struct node_account *entry;
-    LL_SEARCH_SCALAR(accounts, entry, node, node);
-    if (!entry) {
-        entry = alloc_zeroed(sizeof *entry);
-        entry->node = node;
-        LL_PREPEND(accounts, entry);
-    }
-    return entry;
+    static const struct node_state_kind kind = {sizeof(struct node_pace), NULL};
+    return node_state(node, &kind);
 }
 
-struct pace_account *pace_account_of(const struct node *node)
+void pace_note_clock(struct node *node, int64_t time_us)
 {
-    return &entry_of(node)->account;
+    if (time_us > 0)
+        pace_of(node)->clock_ahead_us = time_us - clock_now_us();
 }
 
-int64_t pace_clock_ms(const struct node *node)
+struct pace_account *pace_account_of(struct node *node)
 {
-    return (clock_now_us() + entry_of(node)->clock_ahead_us) / MILLISECOND_US;
+    return &pace_of(node)->account;
+}
+
+int64_t pace_clock_ms(struct node *node)
+{
+    return (clock_now_us() + pace_of(node)->clock_ahead_us) / MILLISECOND_US;
 }
 
 void pace_charge(struct pace_account *account, int64_t spent_us, int64_t percent)
@@ -76,8 +71,7 @@ static void on_started(void *context, const redisReply *reply)
 {
     struct stopwatch *stopwatch = context;
     stopwatch->started_us = read_time(reply);
-    if (stopwatch->started_us > 0)
-        entry_of(stopwatch->node)->clock_ahead_us = stopwatch->started_us - clock_now_us();
+    pace_note_clock(stopwatch->node, stopwatch->started_us);
 }
 
 /* The round trip is the upper bound, and stands in if TIME failed or the clock was set meanwhile. */
@@ -86,8 +80,6 @@ static void on_stopped(void *context, const redisReply *reply)
     struct stopwatch stopwatch = *(struct stopwatch *)context;
     free(context);
     int64_t spent_us = read_time(reply) - stopwatch.started_us;
-    if (read_time(reply) > 0)
-        entry_of(stopwatch.node)->clock_ahead_us = read_time(reply) - clock_now_us();
     int64_t round_trip_us = clock_now_us() - stopwatch.sent_at_us;
     bool is_known = stopwatch.started_us > 0 && spent_us >= 0 && spent_us < round_trip_us;
     stopwatch.measured(stopwatch.context, is_known ? spent_us : round_trip_us);

@@ -15,13 +15,14 @@ struct pace_account {
 };
 
 /* The account that all walks under sweep-time-percent share on this node. */
-struct pace_account *pace_account_of(const struct node *node);
+struct pace_account *pace_account_of(struct node *node);
 void pace_charge(struct pace_account *account, int64_t spent_us, int64_t percent);
 int64_t pace_pause_us(const struct pace_account *account);
 
 /* The node's clock, as of the last call that was timed there and the time since. It errs on the early side.
  */
-int64_t pace_clock_ms(const struct node *node);
+int64_t pace_clock_ms(struct node *node);
+void pace_note_clock(struct node *node, int64_t time_us);
 
 typedef void (*pace_measured)(void *context, int64_t spent_us);
 

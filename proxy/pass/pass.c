@@ -2,13 +2,12 @@
 #include "pass/pass.h"
 
 #include "base/log.h"
+#include "pass/history.h"
 #include "pass/keys.h"
 #include "pass/stats.h"
 #include "settings/line.h"
 
-#include <event2/util.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <utlist.h>
@@ -20,15 +19,7 @@ enum {
     SHORT_PASS_KEYS = 1000,
 };
 
-struct waiter {
-    loop_callback callback;
-    void *context;
-    struct waiter *next;
-};
-
 static struct pass *passes; /* oldest first */
-static struct waiter *waiters;
-static struct buffer last_lines[2]; /* by whether the pass ran in the background */
 
 struct pass *pass_first(void)
 {
@@ -53,6 +44,14 @@ void pass_note_error(struct pass *pass, const char *error)
         pass->error = alloc_printf("%s", error);
 }
 
+int pass_database(const struct pass *pass)
+{
+    for (const struct walk *walk = pass->walks; walk; walk = walk->next)
+        if (walk->db != pass->walks->db)
+            return -1;
+    return pass->walks && !pass->walks_all_databases && !pass->kind->in_background ? pass->walks->db : -1;
+}
+
 double pass_share_done(const struct pass *pass)
 {
     int64_t done = 0, total = 1;
@@ -67,6 +66,8 @@ double pass_share_done(const struct pass *pass)
 
 void pass_stop(struct pass *pass, const char *error)
 {
+    if (pass->has_ended)
+        return;
     if (error)
         pass_note_error(pass, error);
     if (!pass->stopping)
@@ -99,46 +100,18 @@ void pass_check_client(struct pass *pass)
 bool pass_any_is_stopping(void)
 {
     for (const struct pass *pass = passes; pass; pass = pass->next)
-        if (pass->stopping)
+        if (pass->stopping || pass->has_ended)
             return true;
     return false;
 }
 
-static void tell_waiters_if_stopped(void)
-{
-    if (pass_any_is_stopping())
-        return;
-    struct waiter *all = waiters, *waiter, *next;
-    waiters = NULL;
-    LL_FOREACH_SAFE (all, waiter, next) {
-        waiter->callback(waiter->context);
-        free(waiter);
-    }
-}
-
-void pass_when_stopped(loop_callback callback, void *context)
-{
-    struct waiter *waiter = alloc_zeroed(sizeof *waiter);
-    *waiter = (struct waiter){.callback = callback, .context = context};
-    LL_APPEND(waiters, waiter);
-    tell_waiters_if_stopped();
-}
-
 /* The line in the log */
-
-static bool has_one_database(const struct pass *pass)
-{
-    for (const struct walk *walk = pass->walks; walk; walk = walk->next)
-        if (walk->db != pass->walks->db)
-            return false;
-    return pass->walks != NULL;
-}
 
 static void write_line(const struct pass *pass, int64_t duration_ms, struct buffer *line)
 {
     buffer_printf(line, "%s", pass->kind->name);
-    if (!pass->kind->in_background && has_one_database(pass))
-        buffer_printf(line, " of db %d", pass->walks->db);
+    if (pass_database(pass) >= 0)
+        buffer_printf(line, " of db %d", pass_database(pass));
     buffer_printf(line, ": %" PRId64 " checked, %" PRId64 " %s", pass->checked, pass->affected,
                   pass->kind->outcome);
     if (pass->skipped)
@@ -169,11 +142,9 @@ static void log_line(const struct pass *pass, struct slice line)
         log_info("%.*s", (int)line.size, line.data);
 }
 
-static void record(const struct pass *pass)
+static void account_for(const struct pass *pass, struct buffer *line)
 {
     int64_t duration_ms = (clock_now_us() - pass->started_us) / MILLISECOND_US;
-    struct buffer *line = &last_lines[pass->kind->in_background];
-    buffer_free(line);
     write_line(pass, duration_ms, line);
     log_line(pass, buffer_slice(line));
     if (!pass->kind->is_sweep)
@@ -181,11 +152,6 @@ static void record(const struct pass *pass)
     sweeper_stats.last_pass_duration_ms = duration_ms;
     sweeper_stats.passes_failed += pass->error != NULL;
     sweeper_stats.passes_completed += !pass->error && !pass->cut_short;
-}
-
-struct slice pass_last_line(bool in_background)
-{
-    return buffer_slice(&last_lines[in_background]);
 }
 
 /* Ending */
@@ -208,7 +174,8 @@ static void answer(struct pass *pass, struct request *request)
     request_finish(request);
 }
 
-/* ASYNC's OK waits for the snapshots, so that a key written after it is safe from the pass. */
+/* ASYNC's OK waits for the snapshots, so that a key written after it is safe from the pass, and for its
+ * record, so that any proxy can show it. */
 static void confirm_start(struct pass *pass)
 {
     struct request *request = pass->starter;
@@ -243,13 +210,10 @@ static void note_running(void)
         sweeper_stats.running |= !pass->kind->is_upkeep;
 }
 
-static void end_pass(struct pass *pass)
+static void finish(struct pass *pass)
 {
     LL_DELETE(passes, pass);
     note_running();
-    keys_end_coverage(pass);
-    if (!pass->kind->is_upkeep)
-        record(pass);
     if (pass->request)
         answer(pass, pass->request);
     else if (pass->starter && pass->error)
@@ -260,7 +224,18 @@ static void end_pass(struct pass *pass)
     if (pass->kind->release)
         pass->kind->release(pass);
     free_pass(pass);
-    tell_waiters_if_stopped();
+}
+
+/* The client is answered only once every proxy can see how the pass ended. */
+static void end_pass(struct pass *pass)
+{
+    struct buffer line = {0};
+    pass->has_ended = true;
+    keys_end_coverage(pass);
+    if (!pass->kind->is_upkeep)
+        account_for(pass, &line);
+    history_end(pass, buffer_slice(&line), finish);
+    buffer_free(&line);
 }
 
 /* The order of the walks */
@@ -287,9 +262,10 @@ static void run_next_on(struct pass *pass, const struct node *node)
         walk_run(queued);
 }
 
-static void review(void *context)
+void pass_review(struct pass *pass)
 {
-    struct pass *pass = context;
+    if (pass->has_ended)
+        return;
     if (earliest_state(pass) == WALK_ENDED && !keys_walk_moved_slots(pass)) {
         end_pass(pass);
         return;
@@ -297,13 +273,13 @@ static void review(void *context)
     for (const struct walk *walk = pass->walks; walk; walk = walk->next)
         if (walk->state == WALK_QUEUED)
             run_next_on(pass, walk->node);
-    if (earliest_state(pass) != WALK_STARTING)
+    if (earliest_state(pass) != WALK_STARTING && !pass->listing.is_storing)
         confirm_start(pass);
 }
 
-void pass_take_turn(struct walk *walk)
+static void review(void *pass)
 {
-    review(walk->pass);
+    pass_review(pass);
 }
 
 /* Starting */
@@ -322,9 +298,7 @@ static char *command_of(struct args args)
 
 static void identify(struct pass *pass, const struct request *request)
 {
-    uint64_t random;
-    evutil_secure_rng_get_bytes(&random, sizeof random);
-    (void)snprintf(pass->id, sizeof pass->id, "%012" PRIx64, random >> 16);
+    random_id(pass->id);
     struct slice user = request ? verb_user(request) : slice_of(control_user() ? control_user() : "");
     pass->user = alloc_copy(user.data, user.size);
     pass->command = request ? command_of(request->args) : NULL;
@@ -357,6 +331,7 @@ struct pass *pass_start(const struct pass_kind *kind, struct request *request, b
     identify(pass, request);
     LL_APPEND(passes, pass);
     note_running();
+    history_begin(pass);
     timer_start(pass->review, 0);
     return pass;
 }
@@ -393,6 +368,6 @@ static void on_databases(void *context, struct databases databases, const char *
 
 void pass_walk_all_databases(struct pass *pass)
 {
-    pass->is_surveying = true;
+    pass->walks_all_databases = pass->is_surveying = true;
     keyspace_survey(on_databases, pass);
 }

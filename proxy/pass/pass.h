@@ -12,9 +12,10 @@
  *     static const struct pass_kind counting = {.name = "count", .outcome = "counted", .step = step};
  *     pass_walk_database(pass_start(&counting, request, false), request->db);
  *
- * walk.h has what a step may do. */
+ * walk.h has what a step may do, and history.h how other proxies see and stop a pass. */
 #pragma once
 
+#include "base/identity.h"
 #include "base/loop.h"
 #include "pass/options.h"
 
@@ -42,7 +43,17 @@ struct pass_kind {
 };
 
 enum {
-    PASS_ID_SIZE = sizeof "0123456789ab",
+    PASS_ID_SIZE = RANDOM_ID_SIZE,
+};
+
+/* What history.c keeps in each pass. */
+struct pass_listing {
+    int64_t started_ms; /* 0 until it is first described */
+    int64_t stored_at_us;
+    int64_t unsure_until_us; /* a delete that got no answer may still run until then */
+    bool is_storing;
+    bool knows_last_stop; /* `last_stop` has been read, so another value means that it must end */
+    char last_stop[PASS_ID_SIZE];
 };
 
 struct pass {
@@ -71,9 +82,11 @@ struct pass {
     bool stopping;
 
     /* The rest is this folder's own. */
-    bool is_async;
+    bool is_async, walks_all_databases;
     bool is_surveying;       /* the masters have been asked which databases they have */
     struct request *starter; /* an ASYNC command, until the snapshots are in */
+    bool has_ended;          /* and only waits for its last record to be stored */
+    struct pass_listing listing;
     struct coverage *coverage;
     struct timer *review;
     struct pass *next;
@@ -100,19 +113,17 @@ void pass_stop(struct pass *pass, const char *error);
 void pass_stop_all(const char *error);
 /* Whether a pass has been told to stop, and has yet to end. */
 bool pass_any_is_stopping(void);
-/* Calls back once none has, which may be at once. */
-void pass_when_stopped(loop_callback callback, void *context);
 
 /* The oldest running pass; `next` leads to the others. */
 struct pass *pass_first(void);
+/* The one database that it concerns, or -1. */
+int pass_database(const struct pass *pass);
 /* From 0 up to but never 1, since sizes are estimates. */
 double pass_share_done(const struct pass *pass);
-/* The line of the last pass that ran in the background, or of the last other one. Empty before the first. */
-struct slice pass_last_line(bool in_background);
 
-/* For walk.c */
+/* For this folder */
 
-/* Says that a walk has its snapshot, or has ended. The pass may be freed before this returns. */
-void pass_take_turn(struct walk *walk);
+/* Does what has become possible, as when a walk has ended. The pass may be freed before this returns. */
+void pass_review(struct pass *pass);
 /* Stops the pass if the client that waits for it has left. */
 void pass_check_client(struct pass *pass);

@@ -34,5 +34,4 @@ static inline struct pass *runner_start_command(const struct pass_kind *kind, co
 #define runner_first pass_first
 #define runner_stop pass_stop
 #define runner_stop_all pass_stop_all
-#define runner_when_stopped pass_when_stopped
 #define runner_is_stopping pass_any_is_stopping

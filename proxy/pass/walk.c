@@ -107,6 +107,8 @@ void walk_advance(struct walk *walk)
 
 void walk_fail(struct walk *walk, const char *error)
 {
+    if (walk->permit_until_ms > 0)
+        walk->pass->listing.unsure_until_us = clock_now_us() + (int64_t)PERMIT_MS * MILLISECOND_US;
     if (walk->is_paced && walk->failures < MOST_RETRIES) {
         pause_for(walk, (int64_t)FIRST_RETRY_US << walk->failures++, take_step);
         return;
@@ -118,7 +120,7 @@ void walk_fail(struct walk *walk, const char *error)
 void walk_end(struct walk *walk)
 {
     walk->state = WALK_ENDED;
-    pass_take_turn(walk);
+    pass_review(walk->pass);
 }
 
 static size_t bytes_in(const redisReply *reply) /* NOLINT(misc-no-recursion): as deep as our own replies */
@@ -203,25 +205,15 @@ void stage_run(struct walk *walk, const struct stage *stage, struct batch *batch
     walk_send(walk, &call, on_stage_reply);
 }
 
-/* Permits */
-
-void walk_permit(struct walk *walk, walk_action then)
-{
-    walk->permit_until_ms = pace_clock_ms(walk->node ? walk->node : topology_node(NO_SLOT)) + PERMIT_MS;
-    if (walk->pass->stopping)
-        walk_end(walk);
-    else
-        then(walk);
-}
-
 /* Starting and freeing */
 
 static void on_snapshot(struct walk *walk, const redisReply *reply)
 {
     walk->snapshot = snapshot_of(reply);
+    pace_note_clock(walk->node, walk->snapshot.now_ms * MILLISECOND_US);
     walk->size = walk->walks_stamps ? walk->snapshot.stamp_count : walk->snapshot.key_count;
     walk->state = WALK_QUEUED;
-    pass_take_turn(walk);
+    pass_review(walk->pass);
 }
 
 struct walk *walk_new(struct pass *pass, struct node *node, int db)

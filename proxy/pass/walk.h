@@ -87,7 +87,7 @@ struct walk {
     int calls_being_timed; /* the walk's memory outlives walk_free until there is none */
     walk_reader reader;    /* of the last call */
     struct timer *pause;
-    walk_action after_pause;
+    walk_action after_pause, after_permit;
     bool owes_pause; /* whose length is not yet known */
     int64_t first_pause_us;
     bool *slots; /* in a Cluster, whether each has been at rest on the node since the walk began */

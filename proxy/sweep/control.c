@@ -1,31 +1,75 @@
-/* control.c: LCN STATUS, LCN STOP and LCN RESUME. */
-#include "base/log.h"
-#include "lifecycle/lcn.h"
-#include "pass/runner.h"
-#include "pass/summary.h"
-#include "sweep/holds.h"
-#include "verb/rights.h"
+/* control.c: LCN STATUS, LCN PASSES and LCN STOP. pass/history.c says how they reach every proxy's passes. */
+#include "sweep/control.h"
 
-#include <math.h>
+#include "base/gather.h"
+#include "base/log.h"
+#include "coord/shared.h"
+#include "pass/history.h"
+#include "sweep/holds.h"
+
 #include <stdlib.h>
-#include <sys/param.h>
 
 enum {
-    IDLE_FIELDS = 4,
-    PROGRESS_FIELDS = 6,
-    HOLDS_PATIENCE_US = 500 * MILLISECOND_US,
+    PASSES_SHOWN = 50,
+    PATIENCE_US = 500 * MILLISECOND_US,
 };
 
-/* LCN STATUS waits for fresh holds, but not for a master that hangs. */
-struct status {
+/* A look waits for fresh shared state, but not for a master that hangs. */
+struct look {
     struct request *request; /* NULL once it is answered */
+    void (*answer)(struct request *request, const struct pass_records *records);
     struct timer *patience;
+    struct gather refreshes;
 };
 
-static void write_number(struct buffer *reply, const char *name, int64_t value)
+struct stopping {
+    struct request *request;
+    struct gather gather;
+    char *error;
+};
+
+static void answer_look(void *context)
 {
-    resp_bulk_text(reply, name);
-    resp_integer(reply, value);
+    struct look *look = context;
+    if (!look->request)
+        return;
+    struct pass_records records = history_read();
+    look->answer(look->request, &records);
+    request_finish(look->request);
+    look->request = NULL;
+    history_free(&records);
+}
+
+static void on_refreshed(struct gather *gather)
+{
+    struct look *look = CONTAINER_OF(gather, struct look, refreshes);
+    answer_look(look);
+    timer_free(look->patience);
+    free(look);
+}
+
+static void on_holds_known(void *context, const char *error)
+{
+    (void)error;
+    gather_arrive(&((struct look *)context)->refreshes);
+}
+
+static void on_shared_known(void *context, const char *error, size_t applied)
+{
+    (void)applied;
+    on_holds_known(context, error);
+}
+
+static void look_at_passes(struct request *request,
+                           void (*answer)(struct request *request, const struct pass_records *records))
+{
+    struct look *look = alloc_zeroed(sizeof *look);
+    *look = (struct look){request, answer, timer_new(answer_look, look), {0}};
+    timer_start(look->patience, PATIENCE_US);
+    gather_begin(&look->refreshes, on_refreshed);
+    gather_expect(&look->refreshes);
+    holds_refresh(on_holds_known, look);
+    shared_refresh(on_shared_known, look);
 }
 
 static void write_text(struct buffer *reply, const char *name, struct slice value)
@@ -34,103 +78,163 @@ static void write_text(struct buffer *reply, const char *name, struct slice valu
     resp_bulk(reply, value);
 }
 
-/* Always less than 1, since sizes are estimates. */
-static double share_done(const struct pass *pass)
+static void write_number(struct buffer *reply, const char *name, int64_t value)
 {
-    int64_t done = 0, total = 1;
-    for (const struct walk *walk = pass->walks; walk; walk = walk->next) {
-        done += walk->state == WALK_ENDED ? walk_size(walk) : MIN(walk->checked, walk_size(walk));
-        total += walk_size(walk);
-    }
-    return (double)done / (double)total;
+    resp_bulk_text(reply, name);
+    resp_integer(reply, value);
 }
 
-static void write_progress(struct buffer *reply, const struct pass *pass)
-{
-    double done = share_done(pass);
-    double seconds = (double)(clock_now_us() - pass->started_us) / SECOND_US;
-    write_text(reply, "pass", slice_of(pass->kind->name));
-    write_number(reply, "percent_done", (int64_t)(100 * done));
-    write_number(reply, "seconds_left", done > 0 ? (int64_t)ceil(seconds * (1 - done) / done) : -1);
-    write_number(reply, "keys_checked", pass->checked);
-    write_number(reply, "keys_affected", pass->affected);
-    write_text(reply, "pass_id", slice_of(pass->id));
-}
+/* LCN STATUS */
 
-/* Of several passes, the last that a client asked for. */
-static const struct pass *pass_to_show(void)
+/* Of several, the last that a client asked for. */
+static const struct pass_record *running_pass(const struct pass_records *records)
 {
-    const struct pass *shown = runner_first();
-    for (const struct pass *pass = shown; pass; pass = pass->next)
-        if (!pass->kind->in_background)
-            shown = pass;
+    const struct pass_record *shown = NULL;
+    for (const struct pass_record *record = records->at; record < records->at + records->count; record++)
+        if (record->is_running && (!shown || (shown->in_background && !record->in_background)))
+            shown = record;
     return shown;
 }
 
-static void answer_status(struct request *request)
+static struct slice last_line(const struct pass_records *records, bool in_background)
 {
-    const struct pass *pass = pass_to_show();
-    struct buffer *reply = &request->reply;
+    const struct pass_record *last = NULL;
+    for (const struct pass_record *record = records->at; record < records->at + records->count; record++)
+        if (record->in_background == in_background && record_text(record, "summary").size > 0 &&
+            (!last || record->updated_ms > last->updated_ms))
+            last = record;
+    return last ? record_text(last, "summary") : SLICE("");
+}
+
+static void answer_status(struct request *request, const struct pass_records *records)
+{
+    enum {
+        IDLE_FIELDS = 4,
+        PROGRESS_FIELDS = 6,
+    };
+    const struct pass_record *pass = running_pass(records);
+    struct buffer *reply = &request->reply, holds = {0};
     resp_map(reply, request->protocol, IDLE_FIELDS + (pass ? PROGRESS_FIELDS : 0));
     write_text(reply, "state", pass ? SLICE("running") : SLICE("idle"));
-    if (pass)
-        write_progress(reply, pass);
-    write_text(reply, "last_command", summary_of_last_command());
-    write_text(reply, "last_background", summary_of_last_background());
-    struct buffer holds = {0};
+    if (pass) {
+        write_text(reply, "pass", record_text(pass, "kind"));
+        write_number(reply, "percent_done", record_number(pass, "percent_done"));
+        write_number(reply, "seconds_left", record_number(pass, "seconds_left"));
+        write_number(reply, "keys_checked", record_number(pass, "checked"));
+        write_number(reply, "keys_affected", record_number(pass, "affected"));
+        write_text(reply, "pass_id", pass->id);
+    }
+    write_text(reply, "last_command", last_line(records, false));
+    write_text(reply, "last_background", last_line(records, true));
     holds_describe(&holds);
     write_text(reply, "holds", buffer_slice(&holds));
     buffer_free(&holds);
+}
+
+static void lcn_status(struct request *request)
+{
+    look_at_passes(request, answer_status);
+}
+
+/* LCN PASSES */
+
+static void write_pass(const struct pass_record *record, int protocol, struct buffer *reply)
+{
+    static const char *const texts[] = {"id", "kind", "why", "user", "proxy", "host"};
+    static const char *const numbers[] = {"checked", "deleted",  "bytes",
+                                          "skipped", "affected", "percent_done"};
+    enum {
+        OTHER_FIELDS = 5,
+    };
+    resp_map(reply, protocol, COUNT_OF(texts) + COUNT_OF(numbers) + OTHER_FIELDS);
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        write_text(reply, texts[i], record_text(record, texts[i]));
+    write_text(reply, "state", slice_of(record->state));
+    write_number(reply, "started_at", record->started_ms / 1000);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        write_number(reply, numbers[i], record_number(record, numbers[i]));
+    resp_bulk_text(reply, "db");
+    if (record_number(record, "db") >= 0)
+        resp_integer(reply, record_number(record, "db"));
+    else
+        resp_null(reply, protocol);
+    resp_bulk_text(reply, "archive");
+    if (record_text(record, "archive").size > 0)
+        resp_bulk(reply, record_text(record, "archive"));
+    else
+        resp_null(reply, protocol);
+    write_text(reply, "summary", record_text(record, "summary"));
+}
+
+/* A background pass that found nothing shows only in LCN STATUS. */
+static bool is_of_interest(const struct pass_record *record)
+{
+    return !record->in_background || record_number(record, "affected") > 0 ||
+           strcmp(record->state, "done") != 0;
+}
+
+static void answer_passes(struct request *request, const struct pass_records *records)
+{
+    size_t most = (size_t)given_integer(request, "n", PASSES_SHOWN), count = 0;
+    struct buffer maps = {0};
+    for (size_t i = 0; i < records->count && count < most; i++) {
+        if (is_of_interest(&records->at[i])) {
+            write_pass(&records->at[i], request->protocol, &maps);
+            count++;
+        }
+    }
+    resp_array(&request->reply, count);
+    buffer_move(&request->reply, &maps);
+}
+
+static void lcn_passes(struct request *request)
+{
+    look_at_passes(request, answer_passes);
+}
+
+/* LCN STOP */
+
+static void answer_stop(struct gather *gather)
+{
+    struct stopping *stopping = CONTAINER_OF(gather, struct stopping, gather);
+    struct request *request = stopping->request;
+    if (stopping->error) {
+        resp_error(&request->reply, "%s", stopping->error);
+    } else {
+        log_info("LCN STOP by the user %.*s has ended %s%.*s", SLICE_SHOWN(verb_user(request)),
+                 given(request, "id") ? "pass " : "every pass, and the rules are held until LCN RESUME",
+                 SLICE_SHOWN(given_text(request, "id", SLICE(""))));
+        resp_status(&request->reply, "OK");
+    }
     request_finish(request);
+    free(stopping->error);
+    free(stopping);
 }
 
-static void stop_waiting(void *context)
+static void on_stopped(void *context, const char *error)
 {
-    struct status *status = context;
-    if (status->request)
-        answer_status(status->request);
-    status->request = NULL;
+    struct stopping *stopping = context;
+    if (error && !stopping->error)
+        stopping->error = alloc_printf("%s", error);
+    gather_arrive(&stopping->gather);
 }
 
-static void on_holds_known(void *context, const char *error)
+/* The hold goes first, so that no background pass can start between the two. */
+static void lcn_stop(struct request *request)
 {
-    (void)error;
-    struct status *status = context;
-    stop_waiting(status);
-    timer_free(status->patience);
-    free(status);
+    struct stopping *stopping = alloc_zeroed(sizeof *stopping);
+    stopping->request = request;
+    gather_begin(&stopping->gather, answer_stop);
+    if (!given(request, "id")) {
+        char *why = alloc_printf("the user %.*s sent LCN STOP", SLICE_SHOWN(verb_user(request)));
+        gather_expect(&stopping->gather);
+        holds_stop_rules(why, on_stopped, stopping);
+        free(why);
+    }
+    history_stop(given_text(request, "id", SLICE("")), on_stopped, stopping);
 }
 
-static void start_status(struct request *request)
-{
-    struct status *status = alloc_zeroed(sizeof *status);
-    *status = (struct status){request, timer_new(stop_waiting, status)};
-    timer_start(status->patience, HOLDS_PATIENCE_US);
-    holds_refresh(on_holds_known, status);
-}
-
-void lcn_status(struct request *request)
-{
-    rights_require_listing(request, start_status);
-}
-
-static void answer_ok(void *context)
-{
-    struct request *request = context;
-    resp_status(&request->reply, "OK");
-    request_finish(request);
-}
-
-static void stop_passes(struct request *request)
-{
-    runner_stop_all(NULL);
-    runner_when_stopped(answer_ok, request);
-}
-
-void lcn_stop(struct request *request)
-{
-    rights_require_sweeping(request, stop_passes);
-}
+/* LCN RESUME */
 
 static void on_resumed(void *context, const char *error)
 {
@@ -140,15 +244,30 @@ static void on_resumed(void *context, const char *error)
         return;
     }
     log_info("LCN RESUME by the user %.*s has ended every hold", SLICE_SHOWN(verb_user(request)));
-    answer_ok(request);
+    resp_status(&request->reply, "OK");
+    request_finish(request);
 }
 
-static void end_holds(struct request *request)
+static void lcn_resume(struct request *request)
 {
     holds_resume(on_resumed, request);
 }
 
-void lcn_resume(struct request *request)
+void sweep_control_start(void)
 {
-    rights_require_sweeping(request, end_holds);
+    static const struct argument count[] = {
+        {NULL, ARGUMENT_INTEGER, "n", .flags = ARGUMENT_OPTIONAL, .least = 1}, {0}};
+    static const struct argument id[] = {
+        {NULL, ARGUMENT_TEXT, "id", .flags = ARGUMENT_OPTIONAL, .least = 1, .most = 64}, {0}};
+    static const struct subcommand rows[] = {
+        {"STATUS", lcn_status, VERB_READONLY, NEEDS_SCAN, NULL,
+         "Show the running pass, how the last ones ended, and any hold on deleting."},
+        {"PASSES", lcn_passes, VERB_READONLY, NEEDS_SCAN, count,
+         "List the running and recent passes of all proxies, newest first."},
+        {"STOP", lcn_stop, 0, NEEDS_SWEEPING, id,
+         "End that pass; or end all passes on all proxies, and hold the rules until LCN RESUME."},
+        {"RESUME", lcn_resume, 0, NEEDS_SWEEPING, NULL, "End every hold on deleting, on all proxies."},
+    };
+    verb_add("LCN", rows, COUNT_OF(rows));
+    history_start();
 }
