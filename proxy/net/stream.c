@@ -181,6 +181,7 @@ static const char *tls_failure(struct bufferevent *tls)
 static void on_tls_event(struct bufferevent *tls, short events, void *context)
 {
     struct stream *stream = context;
+    stream->has_shaken_hands |= (events & BEV_EVENT_CONNECTED) != 0;
     if (!(events & (BEV_EVENT_EOF | BEV_EVENT_ERROR)))
         return;
     if ((events & (BEV_EVENT_ERROR | BEV_EVENT_WRITING)) || stream->at_end) {
@@ -303,6 +304,19 @@ void stream_pause(struct stream *stream, bool paused)
         event_del(&stream->readable);
     else
         event_add(&stream->readable, NULL);
+}
+
+bool stream_is_shaking_hands(const struct stream *stream)
+{
+    return stream->tls && !stream->has_shaken_hands &&
+           !SSL_is_init_finished(bufferevent_openssl_get_ssl(stream->tls));
+}
+
+const char *stream_server_name(const struct stream *stream)
+{
+    return stream->tls
+               ? SSL_get_servername(bufferevent_openssl_get_ssl(stream->tls), TLSEXT_NAMETYPE_host_name)
+               : NULL;
 }
 
 bool stream_peer_has_ended(const struct stream *stream)

@@ -26,7 +26,7 @@ struct stream_handlers {
 struct stream {
     const struct stream_handlers *handlers;
     int fd;
-    bool open, paused, at_end;
+    bool open, paused, at_end, has_shaken_hands;
     bool offering; /* the input handler is running */
     bool ending;   /* the output ends once it has left */
     bool clogged;  /* the socket took less than it was given, and will ask for the rest */
@@ -49,6 +49,10 @@ struct buffer *stream_output(struct stream *stream);
 size_t stream_unsent(const struct stream *stream);
 
 void stream_pause(struct stream *stream, bool paused);
+/* If so, nothing that was written has left. */
+bool stream_is_shaking_hands(const struct stream *stream);
+/* The host that a TLS client asked for, or NULL. */
+const char *stream_server_name(const struct stream *stream);
 /* Asks the kernel, which knows even while the stream is paused. */
 bool stream_peer_has_ended(const struct stream *stream);
 /* Offers the unconsumed input again. Not to be called from the input handler. */

@@ -14,6 +14,9 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#define LOST "ERR lcnproxy lost its connection to Redis ("
+#define UNREACHABLE "ERR lcnproxy cannot reach Redis ("
+
 enum {
     LARGE_COMMAND = 32 * 1024, /* not worth copying to keep a placeholder open */
     LARGE_REPLY = 4 << 20,
@@ -31,12 +34,17 @@ static void release(struct deferred_call *call)
     free(CONTAINER_OF(call, struct connection, release));
 }
 
+static bool may_have_sent_commands(const struct connection *connection)
+{
+    return connection->state == CONNECTION_READY && !stream_is_shaking_hands(&connection->stream);
+}
+
 static void close_with(struct connection *connection, struct connection_failure failure)
 {
     if (connection->state == CONNECTION_CLOSED)
         return;
     log_debug("closing a connection to %s: %s", connection->node->name, failure.reason);
-    failure.maybe_ran = connection->state == CONNECTION_READY;
+    failure.maybe_ran = may_have_sent_commands(connection);
     stats.upstream_connections -= connection->stream.open ? 1 : 0;
     connection->state = CONNECTION_CLOSED;
     connection->placeholder = NULL;
@@ -71,14 +79,26 @@ void connection_close_all(struct node *node, const char *reason)
         connection_close(node->connections, reason);
 }
 
+/* A connection that is paused would not show its end. */
+static bool is_last_sign_of_life(const struct connection *connection)
+{
+    for (const struct connection *other = connection->node->connections; other; other = other->next)
+        if (other != connection && other->was_answered && !other->stream.paused)
+            return false;
+    return true;
+}
+
 void connection_fail(struct connection *connection, const char *reason)
 {
-    if (connection->state != CONNECTION_READY) {
+    struct node *node = connection->node;
+    if ((connection->was_answered || !node->away_since_us) && is_last_sign_of_life(connection))
+        node->away_since_us = clock_now_us();
+    if (!connection->was_answered) {
         stats.upstream_failures++;
-        node_note_failure(connection->node, reason);
+        node_note_failure(node, reason);
     } else if (connection->first && !connection->ending) {
         stats.upstream_failures++;
-        log_warning("lost a connection to %s: %s", connection->node->name, reason);
+        log_warning("lost a connection to %s: %s", node->name, reason);
     }
     connection_close(connection, reason);
 }
@@ -88,10 +108,19 @@ void connection_failure_reply(const struct connection_failure *failure, struct b
     if (failure->refusal.size > 0)
         buffer_append(out, failure->refusal);
     else if (failure->maybe_ran)
-        resp_error(out, "ERR lcnproxy lost its connection to Redis (%s); the command may have run",
-                   failure->reason);
+        resp_error(out, LOST "%s); the command may have run", failure->reason);
     else
-        resp_error(out, "ERR lcnproxy cannot reach Redis (%s)", failure->reason);
+        resp_error(out, UNREACHABLE "%s)", failure->reason);
+}
+
+enum connection_error connection_error_of(struct slice text, struct slice *reason)
+{
+    bool is_lost = slice_take_prefix(&text, LOST);
+    if (!is_lost && !slice_take_prefix(&text, UNREACHABLE))
+        return CONNECTION_ERROR_NONE;
+    const char *end = memrchr(text.data, ')', text.size);
+    *reason = (struct slice){text.data, end ? (size_t)(end - text.data) : text.size};
+    return is_lost ? CONNECTION_ERROR_LOST : CONNECTION_ERROR_UNREACHABLE;
 }
 
 /* Sending */
@@ -308,6 +337,7 @@ static size_t on_input(struct stream *stream, struct slice input)
 {
     struct connection *connection = CONTAINER_OF(stream, struct connection, stream);
     connection->active_us = connection->node->heard_us = loop_now_us();
+    connection->was_answered = true;
     stream->expected = 0;
     if (!node_is_live(connection->node))
         node_note_success(connection->node);
@@ -373,7 +403,7 @@ static void start(struct deferred_call *call)
     if (connection->state == CONNECTION_CLOSED)
         return;
     if (connection->node->address.host[0] == '\0')
-        connection_close(connection, "no sentinel has named a master yet");
+        connection_fail(connection, "no sentinel has named a master yet");
     else if (node_is_backing_off(connection->node))
         connection_close(connection, connection->node->last_error);
     else

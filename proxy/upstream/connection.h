@@ -80,7 +80,7 @@ struct connection {
     struct buffer waiting;  /* commands given before the connection was ready */
     struct buffer gathered; /* commands behind the placeholder */
     struct placeholder *placeholder;
-    bool ending, condemned;
+    bool was_answered, ending, condemned;
     struct reply_framer framer;
     bool in_frame;  /* `framer` has seen a part of the first reply */
     bool whole;     /* that reply is kept until it is whole */
@@ -118,5 +118,14 @@ void connection_answer(struct connection *connection, struct slice reply);
 /* Half-closes the connection, after all that was given to it. */
 void connection_end_output(struct connection *connection);
 
-/* Appends an error reply that tells a client of this failure. */
+/* Appends an error reply that tells of this failure. */
 void connection_failure_reply(const struct connection_failure *failure, struct buffer *out);
+
+enum connection_error {
+    CONNECTION_ERROR_NONE,
+    CONNECTION_ERROR_UNREACHABLE, /* the command was not sent */
+    CONNECTION_ERROR_LOST,        /* it may have run */
+};
+
+/* Whether an error's text is such a reply. If so, it also sets `reason`. */
+enum connection_error connection_error_of(struct slice text, struct slice *reason);

@@ -17,7 +17,7 @@ void monitor_tick(void)
         health_check_tick();
 }
 
-static void check_now(void)
+void monitor_check_now(void)
 {
     if (!sentinel_is_in_first_round())
         health_check_hurry();
@@ -29,11 +29,11 @@ void monitor_start(void)
     topology_start();
     if (settings->upstream.master_name)
         sentinel_follow(topology_node(NO_SLOT));
-    settings_on_change(check_now);
+    settings_on_change(monitor_check_now);
 }
 
 void monitor_check_then(void (*done)(void *context), void *context)
 {
     health_check_await(done, context);
-    check_now();
+    monitor_check_now();
 }

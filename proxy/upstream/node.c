@@ -8,7 +8,7 @@
 
 enum {
     FIRST_BACKOFF_US = 20 * MILLISECOND_US,
-    MOST_DOUBLINGS = 5,
+    MOST_DOUBLINGS = 3, /* clients may be waiting, and a refused connection costs little */
 };
 
 struct attached_state {
@@ -47,6 +47,8 @@ struct node *node_at(const struct address *address)
 
 void node_move(struct node *node, const struct address *address)
 {
+    if (node->address.host[0] || node->away_since_us)
+        node->away_since_us = clock_now_us();
     node->address = *address;
     if (address->host[0])
         address_format(address, node->name);
@@ -92,6 +94,8 @@ void node_note_success(struct node *node)
 {
     if (node->failures > 0)
         log_info("connected to %s again", node->name);
+    if (node->failures > 0 && node->away_since_us)
+        node->away_since_us = clock_now_us();
     node->is_silent = false;
     node->failures = 0;
     node->retry_at_us = 0;

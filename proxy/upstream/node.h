@@ -8,10 +8,14 @@ struct node {
     struct address address;
     char name[ADDRESS_TEXT_SIZE];
 
-    /* After a failure to connect, requests fail at once until retry_at_us. */
+    /* After a failure to connect, new connections fail at once until retry_at_us. */
     int failures;
     int64_t retry_at_us;
     char last_error[128];
+
+    /* When its last connection was lost, or when it answered again after that. 0 once it is known to serve:
+     * see relay/forward/outage.c. */
+    int64_t away_since_us;
 
     int64_t heard_us; /* when bytes last came from it */
     bool is_silent;   /* it owes a reply and has sent nothing for a while, as when it hangs */

@@ -1,8 +1,7 @@
 /* blocking.c: a client that leaves is shown to Redis as leaving: its connection is half-closed, so that
  * nothing more is popped for it. Redis drops a reply that it had just made for such a connection, though. So
  * at a stop, when the client is still there, a pop is ended by CLIENT UNBLOCK instead: it then has either an
- * element, which the client gets, or an error. If neither the proxy's user nor the client's may do that, the
- * pop goes on. */
+ * element, which the client gets, or an error. */
 #include "relay/commands/blocking.h"
 
 #include "base/log.h"
@@ -12,7 +11,7 @@ enum {
     UNBLOCK_EVERY_US = 50 * MILLISECOND_US, /* the command may not have reached Redis yet */
 };
 
-static bool stopping, proxy_was_refused;
+static bool stopping;
 
 void blocking_stop(void)
 {
@@ -22,7 +21,8 @@ void blocking_stop(void)
 static void on_unblock_sent(void *context, const redisReply *reply)
 {
     (void)context;
-    proxy_was_refused |= value_is_error(reply);
+    if (value_is_error(reply))
+        log_warning("waiting for a blocked client, since CLIENT UNBLOCK failed: %s", reply->str);
 }
 
 static void close_if_unblocked(struct request *request, struct slice reply)
@@ -37,7 +37,6 @@ static void close_if_unblocked(struct request *request, struct slice reply)
 static void unblock(struct request *request)
 {
     struct pooled *pooled = request->pooled;
-    struct session *session = pooled->session;
     if (pooled->connection->state != CONNECTION_READY || loop_now_us() - pooled->used_us < UNBLOCK_EVERY_US)
         return;
     pooled->used_us = loop_now_us();
@@ -45,18 +44,7 @@ static void unblock(struct request *request)
     struct control_call call = {.node = request->node, .probe = true, .words = WORDS("CLIENT", "UNBLOCK")};
     words_add_integer(&call.words, pooled->connection->server_id);
     words_add_text(&call.words, "ERROR");
-    if (!proxy_was_refused) {
-        control_send(&call, on_unblock_sent, NULL);
-        return;
-    }
-    struct buffer command = {0};
-    words_finish(&call.words, &command);
-    if (pool_rights(session)->granted & RIGHT_UNBLOCK)
-        connection_send_ignored(pool_shared(session, request->node, POOLED_SHARED)->connection,
-                                buffer_slice(&command));
-    else
-        log_warning("waiting for a blocked client, since the proxy's Redis user lacks +client|unblock");
-    buffer_free(&command);
+    control_send(&call, on_unblock_sent, NULL);
 }
 
 /* An interrupt may finish its request, and so free others. */

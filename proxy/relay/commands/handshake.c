@@ -66,10 +66,10 @@ static void set_text(char **field, struct slice text)
 static void note_name(struct request *request, struct slice name)
 {
     set_text(&request->client->name, name);
-    if (request->dedicated)
+    if (request->dedicated && (name.size > 0 || request->was_queued))
         request->pooled->named = true;
     else if (request->pooled)
-        pooled_clear_name(request->pooled);
+        pooled_restore_name(request->pooled);
 }
 
 void handshake_start_auth(struct request *request)
@@ -240,6 +240,8 @@ void handshake_on_reset(struct request *request, struct slice reply)
         settle(request, session_initial());
         dedicated_keep_only(client, client->pinning == PIN_NONE ? NULL : request->node);
         set_text(&client->name, SLICE(""));
+        if (client->dedicated)
+            pooled_restore_name(client->dedicated);
         client->reply_mode = REPLIES_ON;
         client->no_touch = false;
         client->auth = AUTH_UNCHECKED;

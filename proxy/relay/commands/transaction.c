@@ -10,6 +10,7 @@
 #include "relay/commands/transaction.h"
 
 #include "relay/forward/forward.h"
+#include "relay/forward/outage.h"
 #include "relay/pool/dedicated.h"
 #include "upstream/topology.h"
 
@@ -175,10 +176,34 @@ void transaction_on_end(struct request *request, struct slice reply)
 
 /* EXEC */
 
+static void stamp_and_send(struct request *exec, struct slice error);
+
+/* Only the stamps have failed, and Redis still holds the transaction. */
+static bool waits_for_redis(struct request *exec)
+{
+    struct buffer error = {0};
+    struct slice reason;
+    if (!connection_error_of(frame_text(buffer_slice(&exec->reply)), &reason))
+        return false;
+    bool may_wait = outage_has_time_for(exec) && exec->client->state == CLIENT_SERVING;
+    if (!may_wait)
+        request_cannot_reach(exec, reason, &error);
+    buffer_free(&exec->reply);
+    exec->client->transaction.state = TRANSACTION_OPEN;
+    if (may_wait)
+        outage_wait(exec, stamp_and_send);
+    else
+        request_answer(exec, buffer_slice(&error));
+    buffer_free(&error);
+    return true;
+}
+
 static void send_exec(struct gather *gather)
 {
     struct request *exec = CONTAINER_OF(gather, struct request, gather);
     struct transaction *transaction = &exec->client->transaction;
+    if (waits_for_redis(exec))
+        return;
     struct pooled *pooled = dedicated_find(exec->client, exec->node);
     bool must_fail =
         transaction->state == TRANSACTION_REFUSED ||
@@ -196,8 +221,12 @@ static void on_stamped(struct stamp_ticket *ticket, const char *error)
     struct transaction *transaction = &write->client->transaction;
     if (error && !forward_may_go_unstamped(write, error) && transaction->state == TRANSACTION_OPEN) {
         transaction->state = TRANSACTION_REFUSED;
-        resp_error(&exec->reply, "EXECABORT Transaction discarded because lcnproxy could not stamp it (%s)",
-                   error);
+        struct slice reason;
+        if (connection_error_of(slice_of(error), &reason))
+            resp_error(&exec->reply, "%s", error);
+        else
+            resp_error(&exec->reply,
+                       "EXECABORT Transaction discarded because lcnproxy could not stamp it (%s)", error);
     }
     gather_arrive(&exec->gather);
 }
@@ -216,22 +245,32 @@ static void stamp_queued_writes(struct request *exec)
             db = selected;
         if (request->stamping != STAMPING_NONE) {
             request->stamping = STAMPING_AHEAD;
+            stamp_release(&request->stamp); /* of an earlier try */
             gather_expect(&exec->gather);
             forward_stamp_ahead(request, on_stamped);
         }
     }
 }
 
-void transaction_start_exec(struct request *request)
+static void stamp_and_send(struct request *request, struct slice error)
 {
     const struct transaction *transaction = &request->client->transaction;
-    assert(request == request->client->queue);
-    request->exchange.opens_array = client_is_in_transaction(request->client);
+    if (error.size > 0) {
+        request_answer(request, error);
+        return;
+    }
     gather_begin(&request->gather, send_exec);
     if (transaction->state == TRANSACTION_OPEN && request->args.count == 1 &&
         !(transaction->watching && is_misplaced(transaction)))
         stamp_queued_writes(request);
     gather_end(&request->gather);
+}
+
+void transaction_start_exec(struct request *request)
+{
+    assert(request == request->client->queue);
+    request->exchange.opens_array = client_is_in_transaction(request->client);
+    stamp_and_send(request, SLICE(""));
 }
 
 /* Sending it again, to the node of its slot */
@@ -248,6 +287,7 @@ static void send_step(struct request *exec, struct slice frame, unsigned flags, 
     struct request *step = request_new_helper(exec, frame, on_reply);
     step->flags = HANDLING_DEDICATED | HANDLING_BRIEF | HANDLING_STATEFUL | flags;
     step->slot = NO_SLOT;
+    step->started_us = exec->started_us;
     step->asking = asking;
     forward_request(step);
 }

@@ -83,6 +83,7 @@ struct client {
     enum pipeline pipeline;
     size_t queued;
     size_t unsent, trailing; /* requests in those states: see request.h */
+    bool is_waiting;         /* some are waiting for Redis, and a timer runs for them */
     unsigned inline_verbs;   /* at the end of the queue */
     struct routing routing;
 

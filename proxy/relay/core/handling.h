@@ -21,6 +21,10 @@ enum handling_flag {
     HANDLING_ENDS_WHOLE = 1 << 12,   /* EXEC */
     HANDLING_INLINE_VERB = 1 << 13,  /* a verb whose script goes among the client's plain commands */
 
+    HANDLING_WITHOUT_REDIS = 1 << 22, /* the proxy answers it, during an outage too */
+    HANDLING_VERB = 1 << 20,          /* it holds the place of a verb that waits for Redis */
+    HANDLING_AWAITS_WRITES = 1 << 21, /* WAIT, which needs a write ahead of it on its connection */
+
     /* These only choose its connection or its moment. */
     HANDLING_SLOW = 1 << 14,      /* it may take long, so it shares a connection only with its like */
     HANDLING_MAY_TRAIL = 1 << 15, /* it must follow earlier writes, but later ones need not follow it */

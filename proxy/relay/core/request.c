@@ -2,6 +2,7 @@
 
 #include "relay/core/memory.h"
 #include "resp/reply_framer.h"
+#include "upstream/connection.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -215,6 +216,39 @@ static void note_call(struct request *request)
         request_observer(request, request->flags & HANDLING_BLOCKS ? 0 : duration_us);
 }
 
+void request_hang_up(struct request *request)
+{
+    for (struct request *later = request->next; later && !later->is_cut_off; later = later->next) {
+        later->is_cut_off = true;
+        later->silent |= !later->finished; /* a part's reply goes to the whole */
+    }
+    client_wind_down(request->client, CLIENT_STRANDED);
+}
+
+void request_cannot_reach(struct request *request, struct slice reason, struct buffer *out)
+{
+    resp_error(out, "LOADING lcnproxy cannot reach Redis (%.*s)", (int)reason.size, reason.data);
+    request_hang_up(request);
+}
+
+/* A verb or a sign-in that fails for want of a connection ends as a forwarded command does. */
+static void note_own_error(struct request *request)
+{
+    struct transaction *transaction = &request->client->transaction;
+    struct slice reason;
+    enum connection_error error = connection_error_of(frame_text(buffer_slice(&request->reply)), &reason);
+    if (error != CONNECTION_ERROR_NONE) {
+        struct buffer reply = {0};
+        request_cannot_reach(request, reason, &reply);
+        buffer_free(&request->reply);
+        request->reply = reply;
+        request->silent |= error == CONNECTION_ERROR_LOST;
+    }
+    /* Redis aborts a transaction in which it refused a command, and the proxy's refusals count the same. */
+    if (transaction->state == TRANSACTION_OPEN)
+        transaction->state = TRANSACTION_REFUSED;
+}
+
 void request_finish(struct request *request)
 {
     struct client *client = request->client;
@@ -225,10 +259,8 @@ void request_finish(struct request *request)
     }
     if (request->command && !request->finished)
         note_call(request);
-    /* Redis aborts a transaction in which it refused a command, and the proxy's refusals count the same. */
-    if (client->transaction.state == TRANSACTION_OPEN && !request->answered &&
-        frame_is_error(buffer_slice(&request->reply)))
-        client->transaction.state = TRANSACTION_REFUSED;
+    if (!request->answered && frame_is_error(buffer_slice(&request->reply)))
+        note_own_error(request);
     request->interrupt = NULL;
     request_move(request, REQUEST_DONE);
     charge_reply(request);

@@ -6,7 +6,8 @@
  *   HANDLING ─► CHECKING ─► STAMPING ─► READY ─► SENT ─► RESTAMPING ─► HANDLING ─► DONE
  *    │    │                              ▲        │
  *    │    └─► TRAILING ─► SENT           └ PAUSED ┘ after a redirect
- *    └─► SET_ASIDE, from its QUEUED to its element of EXEC's reply
+ *    ├─► SET_ASIDE, from its QUEUED to its element of EXEC's reply
+ *    └─► WAITING ─► HANDLING, while Redis is away; also after a failure to check, stamp or connect
  *
  * A request skips the states that it does not need: most go HANDLING, SENT, HANDLING, DONE. */
 #pragma once
@@ -23,7 +24,8 @@
 
 enum request_state {
     REQUEST_HANDLING, /* a handler has it, and will finish or forward it */
-    /* In these four it counts as unsent, and the client's later requests are not sent before it. */
+    /* In these five it counts as unsent, and the client's later requests are not sent before it. */
+    REQUEST_WAITING,  /* Redis is away: see forward/outage.c */
     REQUEST_PAUSED,   /* Redis did not run it, and is given a moment before it is asked again */
     REQUEST_CHECKING, /* Redis is asked whether the user may make this write */
     REQUEST_STAMPING, /* the control connection makes its stamp */
@@ -58,11 +60,13 @@ struct request {
     const struct handling *handling;
     unsigned flags;
     reply_handler on_reply;
+    reply_handler resume;                                        /* while it is waiting */
     void (*finished)(struct request *request);                   /* set for a part of a larger request */
     void (*script_done)(void *context, const redisReply *reply); /* of a verb that runs inline */
     void (*interrupt)(struct request *request); /* ends its wait, if the client leaves or the proxy stops */
     enum stamping stamping;
     bool silent;     /* its reply is dropped */
+    bool is_cut_off; /* because its client is closed after an earlier one */
     bool answered;   /* Redis has begun to reply, so later pushes stand behind it */
     bool was_queued; /* it runs, or ran, as part of a transaction */
     bool dedicated;  /* it was sent on a connection of the client's own */
@@ -117,13 +121,14 @@ struct request *request_new_helper(struct request *parent, struct slice frame, r
 static inline void request_move(struct request *request, enum request_state state)
 {
     enum {
-        UNSENT = TO(PAUSED) | TO(CHECKING) | TO(STAMPING) | TO(READY),
+        UNSENT = TO(WAITING) | TO(PAUSED) | TO(CHECKING) | TO(STAMPING) | TO(READY),
     };
     static const unsigned may_go[] = {
         [REQUEST_HANDLING] = UNSENT | TO(TRAILING) | TO(SENT) | TO(RESTAMPING) | TO(SET_ASIDE) | TO(DONE),
+        [REQUEST_WAITING] = TO(HANDLING),
         [REQUEST_PAUSED] = TO(CHECKING) | TO(READY) | TO(HANDLING),
-        [REQUEST_CHECKING] = TO(STAMPING) | TO(READY),
-        [REQUEST_STAMPING] = TO(READY),
+        [REQUEST_CHECKING] = TO(STAMPING) | TO(READY) | TO(WAITING),
+        [REQUEST_STAMPING] = TO(READY) | TO(WAITING),
         [REQUEST_READY] = TO(SENT) | TO(HANDLING),
         [REQUEST_TRAILING] = TO(SENT) | TO(HANDLING),
         [REQUEST_SENT] = TO(HANDLING),
@@ -165,6 +170,13 @@ static inline void request_take_reply(struct request *request, struct slice repl
 {
     (request->on_reply ? request->on_reply : request_answer)(request, reply);
 }
+
+/* Closes the client after this request. Later ones are not sent and get no reply, so that none can be taken
+ * for the reply to another. */
+void request_hang_up(struct request *request);
+/* Does that, and appends the error for a command that was not sent. Libraries retry it, as they would a
+ * refused connection. */
+void request_cannot_reach(struct request *request, struct slice reason, struct buffer *out);
 
 /* Takes the request out of its client's queue, and returns a new one that stands in its place. */
 struct request *request_set_aside(struct request *request);

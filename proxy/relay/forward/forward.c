@@ -16,8 +16,11 @@
 #include "base/log.h"
 #include "relay/core/memory.h"
 #include "relay/forward/backpressure.h"
+#include "relay/forward/outage.h"
 #include "relay/forward/writes.h"
 #include "relay/pool/dedicated.h"
+#include "upstream/errors.h"
+#include "upstream/topology.h"
 
 #include <stdlib.h>
 
@@ -30,7 +33,6 @@ enum {
     MOST_RESTAMPS = 30,
     RESTAMP_AFTER_US = 100 * MILLISECOND_US,
     MOST_CONNECTS = 5,
-    CONNECT_AFTER_US = 20 * MILLISECOND_US,
 };
 
 static struct slice last_frame(struct slice frames)
@@ -57,6 +59,14 @@ static void answer_unrun(struct request *request, struct slice error)
     buffer_free(&request->reply);
     request_take_reply(request, buffer_slice(&replies));
     buffer_free(&replies);
+}
+
+static void answer_unreachable(struct request *request, struct slice reason)
+{
+    struct buffer error = {0};
+    request_cannot_reach(request, reason, &error);
+    answer_unrun(request, buffer_slice(&error));
+    buffer_free(&error);
 }
 
 /* Stamping */
@@ -175,6 +185,14 @@ static void rehearse(struct request *request, struct pooled *pooled)
     connection_write(pooled->connection, ABORT);
 }
 
+void forward_touch(struct connection *connection, int slot)
+{
+    struct buffer script = {0};
+    stamp_encode_touch(slot, &script);
+    connection_send_ignored(connection, buffer_slice(&script)); /* a server that refuses it has no writes */
+    buffer_free(&script);
+}
+
 static void send_now(struct request *request)
 {
     struct pooled *pooled = choose_connection(request);
@@ -194,6 +212,8 @@ static void send_now(struct request *request)
         connection_seal(connection);
         stamp_note_flush_sent();
     }
+    if (request->flags & HANDLING_AWAITS_WRITES)
+        forward_touch(connection, request->slot);
     if (request->asking)
         connection_send_ignored(connection, SLICE("*1\r\n$6\r\nASKING\r\n"));
     forward_expect(request, pooled);
@@ -209,25 +229,36 @@ static bool follow_redirect(struct request *request, struct slice replies);
 static void answer_refused(struct request *request)
 {
     struct buffer reason = {0};
+    struct slice cause;
     buffer_move(&reason, &request->reply);
     request_move(request, REQUEST_HANDLING);
     request->redirect.tries += MOST_REDIRECTS / 5; /* its stamp has tried about as often */
-    if (!follow_redirect(request, buffer_slice(&reason)))
+    if (connection_error_of(frame_text(buffer_slice(&reason)), &cause))
+        answer_unreachable(request, cause);
+    else if (!follow_redirect(request, buffer_slice(&reason)))
         answer_unrun(request, buffer_slice(&reason));
     buffer_free(&reason);
+}
+
+static bool is_refused_for_outage(const struct request *request)
+{
+    struct slice cause;
+    return request->stamping == STAMPING_REFUSED &&
+           connection_error_of(frame_text(buffer_slice(&request->reply)), &cause);
 }
 
 static bool may_rehearse(struct request *request)
 {
     return redirect_kind_of(buffer_slice(&request->reply)) == REDIRECT_NONE &&
-           (pool_rights(request->client->session)->granted & RIGHT_MULTI);
+           !is_refused_for_outage(request) && (pool_rights(request->client->session)->granted & RIGHT_MULTI);
 }
 
 static void send_or_abandon(struct request *request)
 {
     if (request->client->state >= CLIENT_STRANDED) {
         request_move(request, REQUEST_HANDLING);
-        request->silent = true;
+        request->silent |= !request->finished;
+        request_hang_up(request);
         answer_unrun(request, CLOSING);
     } else if (request->stamping == STAMPING_REFUSED && !may_rehearse(request)) {
         answer_refused(request);
@@ -238,7 +269,7 @@ static void send_or_abandon(struct request *request)
 
 static struct request *first_unsent(struct request *request)
 {
-    while (request && (request->state < REQUEST_PAUSED || request->state > REQUEST_READY))
+    while (request && (request->state < REQUEST_WAITING || request->state > REQUEST_READY))
         request = request->next;
     return request;
 }
@@ -272,8 +303,32 @@ void forward_ready(struct client *client)
 
 /* Waiting to be sent */
 
+static void stamp_then_send(struct request *request);
+
+static void after_outage(struct request *request, struct slice error)
+{
+    if (error.size > 0)
+        answer_unrun(request, error);
+    else
+        stamp_then_send(request);
+}
+
+/* It is checked and stamped afresh, since the server may be another one by then. */
+static void wait_for_redis(struct request *request)
+{
+    buffer_free(&request->reply);
+    stamp_release(&request->stamp);
+    if (request->stamping == STAMPING_REFUSED)
+        request->stamping = STAMPING_AHEAD;
+    outage_wait(request, after_outage);
+}
+
 static void become_ready(struct request *request)
 {
+    if (is_refused_for_outage(request) && outage_has_time_for(request)) {
+        wait_for_redis(request);
+        return;
+    }
     request_move(request, REQUEST_READY);
     client_wake(request->client);
 }
@@ -281,18 +336,17 @@ static void become_ready(struct request *request)
 /* An error that tells of Redis's state is the one that the write would have got. */
 static void refuse_for(struct request *request, const char *error, const char *step)
 {
-    static const char *const passed_on[] = {"BUSY ",        "LOADING ",    "READONLY ",
-                                            "MISCONF ",     "NOREPLICAS ", "MASTERDOWN ",
-                                            "CLUSTERDOWN ", "TRYAGAIN ",   "ERR lcnproxy cannot reach"};
     const char *place = strstr(error, " script: ");
-    int size = (int)(place ? (size_t)(place - error) : strlen(error));
+    struct slice text = {error, place ? (size_t)(place - error) : strlen(error)}, cause;
+    enum error_kind kind = error_kind_of(text);
+    bool is_state = (kind == ERROR_PASSING || kind == ERROR_WRITES_STOPPED) &&
+                    !slice_starts_with(text, SLICE("ERR ")) && !slice_starts_with(text, SLICE("ASK "));
     request->stamping = STAMPING_REFUSED;
-    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
-        if (slice_starts_with(slice_of(error), slice_of(passed_on[i])))
-            resp_error(&request->reply, "%.*s", size, error);
-    if (buffer_size(&request->reply) == 0)
+    if (is_state || connection_error_of(text, &cause))
+        resp_error(&request->reply, "%.*s", (int)text.size, text.data);
+    else
         resp_error(&request->reply, "ERR the write did not run, because lcnproxy could not %s it (%.*s)",
-                   step, size, error);
+                   step, (int)text.size, text.data);
 }
 
 static void on_stamped_ahead(struct stamp_ticket *ticket, const char *error)
@@ -358,11 +412,21 @@ static void stamp_then_send(struct request *request)
     gather_end(&request->gather);
 }
 
+/* A part that the whole can do without, as one master's INFO. */
+static bool is_dispensable(const struct request *request)
+{
+    return request->finished && request->handling->cluster.reach == REACH_LIVE_MASTERS &&
+           topology_node(NO_SLOT) != request->node;
+}
+
 void forward_request(struct request *request)
 {
     struct client *client = request->client;
-    if (request->stamping != STAMPING_NONE &&
-        (!may_stamp_inline(client) || destination_of(request) != request->db)) {
+    if (outage_is_on_at(request->node) && !dedicated_find(client, request->node) &&
+        !is_dispensable(request)) {
+        wait_for_redis(request);
+    } else if (request->stamping != STAMPING_NONE &&
+               (!may_stamp_inline(client) || destination_of(request) != request->db)) {
         stamp_then_send(request);
     } else if (client->unsent > 0 || client->state >= CLIENT_STRANDED) {
         request_keep(request);
@@ -602,49 +666,59 @@ static bool on_outgrown(struct exchange *exchange, size_t size)
     return !request->on_reply || !memory_may_hold(request->client, size);
 }
 
-static void connect_again(void *request)
-{
-    stamp_then_send(request);
-}
-
 static bool refuses_sign_in(const struct connection_failure *failure)
 {
     struct slice error = frame_text(failure->refusal);
     return slice_starts_with(error, SLICE("WRONGPASS")) || slice_starts_with(error, SLICE("NOAUTH"));
 }
 
-static void on_failure(struct exchange *exchange, const struct connection_failure *failure)
+/* For a request that was never written. */
+static bool may_try_again(struct request *request, const struct connection_failure *failure)
 {
-    struct request *request = CONTAINER_OF(exchange, struct request, exchange);
-    struct client *client = request->client;
-    bool was_begun = request->answered || request->was_queued;
-    leave_connection(request);
-    if (request->stamping == STAMPING_REFUSED && !request_is_whole_transaction(request))
-        exchange->extra_replies = 0;
-    if (!was_begun)
-        buffer_free(&request->reply);
-    if ((pools_make_room(failure->refusal) ||
-         session_greets_otherwise(request_session(request), failure->refusal)) &&
-        ++request->tries < MOST_CONNECTS) {
-        request_move(request, REQUEST_PAUSED);
-        stamp_release(&request->stamp);
-        loop_after(CONNECT_AFTER_US, connect_again, request);
-        return;
-    }
-    /* A refused SELECT or HELLO is just the answer, if it was to bring a new connection into its session. */
-    bool lost_state = (request->flags & HANDLING_STATEFUL) && !(request->session && failure->refusal.size);
-    if (was_begun)
-        client_close(client, "its connection to Redis broke in the middle of a reply");
-    else if (refuses_sign_in(failure) || lost_state)
-        client_wind_down(client, CLIENT_CLOSING);
-    /* A dedicated connection that closes takes its client's with it, without a word, as Redis would. */
-    request->silent |= request->dedicated && failure->maybe_ran;
+    if (failure->refusal.size == 0)
+        return outage_has_time_for(request) && !is_dispensable(request) &&
+               request->client->state < CLIENT_STRANDED;
+    return (pools_make_room(failure->refusal) ||
+            session_greets_otherwise(request_session(request), failure->refusal)) &&
+           ++request->tries < MOST_CONNECTS;
+}
 
+static void answer_with_failure(struct request *request, const struct connection_failure *failure)
+{
     struct buffer reply = {0};
-    for (uint32_t i = 0; i <= exchange->extra_replies; i++)
+    for (uint32_t i = 0; i <= request->exchange.extra_replies; i++)
         connection_failure_reply(failure, &reply);
     request_take_reply(request, buffer_slice(&reply));
     buffer_free(&reply);
+}
+
+static void on_failure(struct exchange *exchange, const struct connection_failure *failure)
+{
+    struct request *request = CONTAINER_OF(exchange, struct request, exchange);
+    if (request->answered || request->was_queued)
+        client_close(request->client, "its connection to Redis broke in the middle of a reply");
+    leave_connection(request);
+    buffer_free(&request->reply);
+    if (request->stamping == STAMPING_REFUSED && !request_is_whole_transaction(request))
+        exchange->extra_replies = 0;
+    if (!failure->maybe_ran && may_try_again(request, failure)) {
+        wait_for_redis(request);
+    } else if (failure->refusal.size > 0) {
+        /* A refused SELECT or HELLO is just the answer, if it was to bring a new connection into its session.
+         */
+        if (refuses_sign_in(failure) || ((request->flags & HANDLING_STATEFUL) && !request->session))
+            client_wind_down(request->client, CLIENT_CLOSING);
+        answer_with_failure(request, failure);
+    } else if (is_dispensable(request)) {
+        answer_with_failure(request, failure);
+    } else if (failure->maybe_ran) {
+        /* The client loses its connection without a word, as it would have lost its own to Redis. */
+        request->silent = true;
+        request_hang_up(request);
+        answer_with_failure(request, failure);
+    } else {
+        answer_unreachable(request, slice_of(failure->reason));
+    }
 }
 
 static const struct exchange_handlers handlers = {on_reply, on_failure, on_piece, on_outgrown};

@@ -15,6 +15,9 @@ void forward_trailing(struct request *request);
 /* Sends those of the client's requests that have become ready. */
 void forward_ready(struct client *client);
 
+/* Sends a write that changes nothing, so that a WAIT behind it covers all earlier writes. */
+void forward_touch(struct connection *connection, int slot);
+
 /* The request that an exchange belongs to, or NULL if it is not a client's. */
 struct request *forward_request_of(struct exchange *exchange);
 

@@ -279,7 +279,6 @@ static void probe_all(struct known_rights *rights)
         probe(rights, RIGHT_STAMP, needed[i]);
     probe(rights, RIGHT_MULTI, WORDS("MULTI"));
     probe(rights, RIGHT_MULTI, WORDS("EXEC"));
-    probe(rights, RIGHT_UNBLOCK, WORDS("CLIENT", "UNBLOCK", "1"));
     gather_end(&rights->asking);
 }
 

@@ -39,7 +39,6 @@ void acl_write_refusal(struct slice refusal, struct buffer *out);
 enum right {
     RIGHT_STAMP = 1 << 0, /* to run the stamp script */
     RIGHT_MULTI = 1 << 1,
-    RIGHT_UNBLOCK = 1 << 2,
 };
 
 /* What is remembered of one session's user. Zeroed, with its session set, it grants nothing. */

@@ -135,7 +135,7 @@ void dedicated_lost(struct pooled *pooled, const struct connection_failure *fail
 {
     /* To the client this is its connection to Redis, so it learns of the loss as it would from Redis. */
     bool is_its_only_way = !pooled->connection->ending && !topology_is_cluster();
-    if (failure->maybe_ran &&
-        (pooled->connection->first || is_its_only_way || has_state_at_redis(pooled->holder)))
+    if (pooled->connection->tunnel || (failure->maybe_ran && (pooled->connection->first || is_its_only_way ||
+                                                              has_state_at_redis(pooled->holder))))
         client_wind_down(pooled->holder, CLIENT_STRANDED);
 }

@@ -1,5 +1,6 @@
 #include "relay/pool/pool.h"
 
+#include "base/identity.h"
 #include "base/stats.h"
 #include "relay/core/handling.h"
 #include "settings/settings.h"
@@ -240,12 +241,18 @@ struct pooled *pool_lend(struct session *session, struct node *node, struct clie
     return pooled;
 }
 
-void pooled_clear_name(struct pooled *pooled)
+/* By HELLO, which no ACL can forbid. */
+void pooled_restore_name(struct pooled *pooled)
 {
-    if (pooled->connection->state != CONNECTION_CLOSED)
-        connection_send_ignored(pooled->connection,
-                                SLICE("*3\r\n$6\r\nCLIENT\r\n$7\r\nSETNAME\r\n$0\r\n\r\n"));
     pooled->named = false;
+    if (pooled->connection->state == CONNECTION_CLOSED)
+        return;
+    struct words words =
+        WORDS("HELLO", pooled->session->protocol == 3 ? "3" : "2", "SETNAME", identity_connection_name());
+    struct buffer hello = {0};
+    words_finish(&words, &hello);
+    connection_send_ignored(pooled->connection, buffer_slice(&hello));
+    buffer_free(&hello);
 }
 
 void pool_take_back(struct pooled *pooled)
@@ -258,7 +265,7 @@ void pool_take_back(struct pooled *pooled)
         return;
     }
     if (pooled->named)
-        pooled_clear_name(pooled);
+        pooled_restore_name(pooled);
     connection->is_blocking = connection->expects_pushes = false;
     stream_pause(&connection->stream, false);
     move(pooled, POOLED_SPARE, NULL);

@@ -80,4 +80,5 @@ void pool_take_back(struct pooled *pooled);
 
 /* A reply has proven that a dedicated connection is in this session. */
 void pooled_prove_session(struct pooled *pooled, struct session *session);
-void pooled_clear_name(struct pooled *pooled);
+/* Gives the connection the proxy's name again, in place of a client's. */
+void pooled_restore_name(struct pooled *pooled);

@@ -1,8 +1,11 @@
 #include "relay/serve/admission.h"
 
+#include "base/identity.h"
 #include "base/stats.h"
+#include "relay/forward/outage.h"
 #include "relay/pool/auth.h"
 #include "settings/settings.h"
+#include "upstream/connection.h"
 #include "upstream/facts.h"
 
 static const char protection[] =
@@ -11,9 +14,8 @@ static const char protection[] =
     "only. Set a password in Redis, or turn its protected-mode off.";
 static const char assumed_protection[] =
     "DENIED no password is set for the default user, and lcnproxy cannot read with CONFIG whether Redis is "
-    "in "
-    "protected mode, so it accepts connections from the loopback interface only. Set a password in Redis, or "
-    "give lcnproxy the setting 'protected-mode no'.";
+    "in protected mode, so it accepts connections from the loopback interface only. Set a password in Redis, "
+    "or give lcnproxy the setting 'protected-mode no'.";
 
 static enum auth_state last_finding = AUTH_UNCHECKED;
 
@@ -48,12 +50,33 @@ static void on_checked(struct request *request, struct slice reply)
 
 bool admission_start(struct client *client)
 {
-    if (buffer_size(&client->refusal) > 0)
+    if (buffer_size(&client->refusal) > 0 || outage_is_on(false))
         return false;
+    /* No ACL can forbid HELLO. */
+    struct words words = WORDS("HELLO", "2", "SETNAME", identity_connection_name());
+    struct buffer hello = {0};
+    words_finish(&words, &hello);
     client->pipeline = PIPELINE_ALONE;
-    /* No ACL can forbid HELLO, and without arguments it changes nothing. */
-    auth_ask(request_new(client, SLICE("")), SLICE("*1\r\n$5\r\nHELLO\r\n"), AS_NEW_CLIENT, on_checked);
+    auth_ask(request_new(client, SLICE("")), buffer_slice(&hello), AS_NEW_CLIENT, on_checked);
+    buffer_free(&hello);
     return true;
+}
+
+/* Were the client to stay, it might go on as if its SELECT or AUTH had worked. */
+void admission_put_off(struct client *client)
+{
+    struct slice refusal = buffer_slice(&client->refusal), reason;
+    if (refusal.size == 0 || outage_is_on(false)) {
+        outage_hold_client(client, false);
+        return;
+    }
+    struct request *request = request_new(client, SLICE(""));
+    if (connection_error_of(frame_text(refusal), &reason))
+        request_cannot_reach(request, reason, &request->reply);
+    else
+        buffer_append(&request->reply, refusal);
+    request_finish(request);
+    client_wind_down(client, CLIENT_CLOSING);
 }
 
 bool admission_was_open(const struct client *client)

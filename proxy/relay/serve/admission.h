@@ -3,8 +3,10 @@
 
 #include "relay/core/request.h"
 
-/* Asks Redis whether the client needs a password. False if that has just failed: see client->refusal. */
+/* Asks Redis whether the client needs a password. False if Redis is away, or that has just failed. */
 bool admission_start(struct client *client);
+/* For such a client's next command: has it wait for Redis, or refuses it and closes the client. */
+void admission_put_off(struct client *client);
 void admission_turn_away(struct client *client, const char *error);
 
 /* Whether a client whose need of a password cannot be checked would have been let in by the last check that

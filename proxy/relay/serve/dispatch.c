@@ -8,6 +8,7 @@
 #include "relay/cluster/route.h"
 #include "relay/commands/transaction.h"
 #include "relay/forward/forward.h"
+#include "relay/forward/outage.h"
 #include "relay/forward/writes.h"
 #include "relay/pool/dedicated.h"
 #include "relay/serve/admission.h"
@@ -176,11 +177,12 @@ static void start_lookup(struct client *client, const struct plan *plan)
     control_send(&call, on_looked_up, request);
 }
 
-/* Were it to stay, it might go on as if its SELECT or AUTH had worked. */
-static void refuse_unchecked(struct client *client, const struct plan *plan)
+static void start_waiting(struct client *client, const struct plan *plan)
 {
-    request_answer(begin(client, plan), buffer_slice(&client->refusal));
-    client_wind_down(client, CLIENT_CLOSING);
+    if (client->auth == AUTH_UNCHECKED)
+        admission_put_off(client);
+    else
+        outage_hold_client(client, plan->verb.verb != NULL);
 }
 
 static void refuse_unauthenticated(struct client *client, const struct plan *plan)
@@ -191,6 +193,22 @@ static void refuse_unauthenticated(struct client *client, const struct plan *pla
 }
 
 /* Planning */
+
+/* The command stays in the input, and is planned again after the wait. */
+static void plan_waiting(struct plan *plan)
+{
+    plan->start = start_waiting;
+    plan->pipeline = PIPELINE_ALONE;
+    plan->consumed = 0;
+}
+
+static bool must_wait_for_redis(const struct plan *plan)
+{
+    const struct verb *verb = plan->verb.verb;
+    if (!outage_is_on(verb != NULL))
+        return false;
+    return !(verb && (verb->flags & VERB_WITHOUT_REDIS)) && !(plan->flags & HANDLING_WITHOUT_REDIS);
+}
 
 static void plan_verb(const struct client *client, struct plan *plan)
 {
@@ -228,7 +246,7 @@ static void plan_before_sign_in(const struct client *client, struct plan *plan, 
         admission_was_open(client))
         plan_verb(client, plan);
     else if (client->auth == AUTH_UNCHECKED)
-        plan->start = refuse_unchecked;
+        plan_waiting(plan);
     else if (command && (command->flags & COMMAND_NO_AUTH) && command_accepts(command, plan->args.count))
         plan_command(client, plan, table_find(command, plan->args));
     else
@@ -294,6 +312,8 @@ bool dispatch(struct client *client, struct parsed *parsed, struct slice *input)
         plan.consumed = parsed->consumed;
         make_plan(client, &plan, command);
     }
+    if (must_wait_for_redis(&plan))
+        plan_waiting(&plan);
     if (!may_start(client, &plan))
         return false;
     if (!client->queue || plan.pipeline > PIPELINE_SLOW_COMMANDS)

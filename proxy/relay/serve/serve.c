@@ -22,14 +22,21 @@ enum {
     DRAIN_EVERY_US = 10 * MILLISECOND_US,
 };
 
-static void refuse_frame(struct client *client, const char *error)
+/* False if that cannot be judged yet, since the limits depend on whether the client needs a password. */
+static bool refuse_frame(struct client *client, const char *error)
 {
+    if (client->auth == AUTH_UNCHECKED) {
+        client->framer = (struct request_framer){0};
+        admission_put_off(client);
+        return false;
+    }
     stats.protocol_errors++;
     struct request *request = request_new(client, SLICE(""));
     request->silent = client->reply_mode != REPLIES_ON;
     buffer_printf(&request->reply, "-ERR Protocol error: %s\r\n", error);
     request_finish(request);
     client_wind_down(client, CLIENT_CLOSING);
+    return true;
 }
 
 static size_t on_input(struct stream *stream, struct slice input)
@@ -48,10 +55,8 @@ static size_t on_input(struct stream *stream, struct slice input)
         enum frame_status status = request_framer_next(&client->framer, rest, &limits, &parsed);
         if (status == FRAME_INCOMPLETE)
             break;
-        if (status == FRAME_MALFORMED)
-            refuse_frame(client, parsed.error);
-        else
-            client->backlogged = !dispatch(client, &parsed, &rest);
+        client->backlogged = status == FRAME_MALFORMED ? !refuse_frame(client, parsed.error)
+                                                       : !dispatch(client, &parsed, &rest);
     }
     stream->expected = client->framer.needed;
     if (client->state >= CLIENT_CLOSING)

@@ -63,7 +63,7 @@ static const struct handling table[] = {
     {"hello", SIGNS_IN, .start = handshake_start_hello, .on_reply = handshake_on_hello},
     {"select", SESSION, .start = handshake_start_select, .on_reply = handshake_on_select},
     {"reset", SESSION | HANDLING_IMMEDIATE, .start = handshake_start_reset, .on_reply = handshake_on_reset},
-    {"quit", ALONE | HANDLING_IMMEDIATE, .start = handshake_start_quit},
+    {"quit", ALONE | HANDLING_IMMEDIATE | HANDLING_WITHOUT_REDIS, .start = handshake_start_quit},
     {"client|setname", ALONE, .on_reply = handshake_on_setname, ON_ONE_MASTER},
     {"client|setinfo", ALONE, .on_reply = handshake_on_setinfo, ON_ONE_MASTER},
     {"client|getname", .on_reply = handshake_on_getname},

@@ -55,7 +55,7 @@ def test_a_replica_is_not_taken_for_the_master(start_sentinels, start_proxy):
     group = start_sentinels(replicas=0)
     master = group.master
     master.call("REPLICAOF", "127.0.0.1", free_port())
-    proxy = start_proxy(group.address)
+    proxy = start_proxy(group.address, upstream_wait=0)
     proxy.wait_for_log("names a server that is not a master")
     assert "no sentinel has named a master" in proxy.connect().error("GET", "k")
     master.call("REPLICAOF", "NO", "ONE")
@@ -63,7 +63,7 @@ def test_a_replica_is_not_taken_for_the_master(start_sentinels, start_proxy):
 
 
 def test_an_unknown_name_is_reported(start_sentinels, start_proxy):
-    proxy = start_proxy(start_sentinels(replicas=0).address.replace("/main", "/typo"))
+    proxy = start_proxy(start_sentinels(replicas=0).address.replace("/main", "/typo"), upstream_wait=0)
     proxy.wait_for_log("knows no master named typo")
     assert "sentinel" in proxy.connect().error("GET", "k")
 

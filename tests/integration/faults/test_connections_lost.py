@@ -2,7 +2,7 @@
 
 import pytest
 
-from integration.faults.helpers import assert_stamps_writes, outcome
+from integration.faults.helpers import assert_stamps_writes, outcome, wait_for_service
 from support import encode, wait_until
 
 CUT = ("CLIENT", "KILL", "TYPE", "normal")
@@ -20,7 +20,7 @@ def test_writes_whose_replies_were_lost_are_not_sent_again(redis, relay, start_p
     with relay.losing_replies():
         client.send_bytes(b"".join(encode("RPUSH", "journal", number) for number in range(1, 11)))
         wait_until(lambda: redis.call("LLEN", "journal") == 11)
-    assert all("the command may have run" in client.read() for _ in range(10))
+    assert client.read_to_end() == b""
     assert_stamps_writes(proxy)
     assert redis.call("LRANGE", "journal", 0, -1) == [b"%d" % number for number in range(11)]
 
@@ -29,7 +29,19 @@ def test_a_sharing_client_carries_on_after_its_connection_is_killed(redis, proxy
     client = proxy.connect(db=3)
     client("SET", "k", "v")
     redis.call(*CUT)
-    wait_until(lambda: client.reply("GET", "k") == b"v")
+    wait_until(lambda: not any(each["db"] == "3" for each in redis.clients()))
+    wait_for_service(proxy)
+    assert client("GET", "k") == b"v"
+
+
+@pytest.mark.parametrize("verb", [("LCN", "GET", "k"), ("TIMEOUT", "SET", "t", "EX", 60)])
+def test_a_verb_in_flight_closes_its_client_too(redis, relay, start_proxy, verb):
+    client = start_proxy(relay).connect()
+    client(*verb)
+    with relay.losing_replies():
+        client.send(*verb)
+        assert client.is_silent(0.2)
+    assert client.read_to_end() == b""
 
 
 def test_a_lost_watch_cannot_let_a_transaction_through(redis, client):

@@ -11,13 +11,11 @@ from support import Connection, wait_until
 from support.acl import add_app_user, add_proxy_user, add_user
 
 
-@pytest.fixture(params=["all rights", "released rights", "nobody may unblock"])
+@pytest.fixture(params=["all rights", "restricted"])
 def proxy_and_user(request, redis, start_proxy):
     if request.param == "all rights":
         return start_proxy(redis), {}
-    proxy = start_proxy(redis, shutdown_timeout="2s", **add_proxy_user(redis))
-    if request.param == "released rights":
-        return proxy, add_app_user(redis)
+    proxy = start_proxy(redis, **add_proxy_user(redis, "+client|unblock"))
     return proxy, add_user(redis, "app", "~app:*", "+@list", "+@sortedset")
 
 
@@ -49,7 +47,7 @@ def test_elements_that_arrive_with_the_signal_are_not_lost(redis, direct, proxy_
 
 
 def test_blocked_clients_do_not_hold_the_stop_up(redis, start_proxy):
-    proxy = start_proxy(redis, shutdown_timeout="1h", **add_proxy_user(redis))
+    proxy = start_proxy(redis, shutdown_timeout="1h", **add_proxy_user(redis, "+client|unblock", "+wait"))
     workers = [proxy.connect(**add_app_user(redis)) for _ in range(3)]
     for worker, text in zip(workers, ["BRPOP app:jobs 0", "XREAD BLOCK 0 STREAMS app:s $", "WAIT 1 0"]):
         worker.send(*text.split())

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from integration.faults.helpers import assert_stamps_writes, wait_for_service
+from integration.faults.helpers import assert_stamps_writes, outcome, wait_for_service
 from integration.faults.namespaces import in_namespace
 from support import LOOPBACK, Connection, Proxy, wait_until
 
@@ -60,5 +60,5 @@ def test_the_proxy_leaves_a_demoted_master_whose_name_has_moved(redis, named, su
     client("SET", "k", "old")
     named.resolve("redis.test", ELSEWHERE)
     redis.call("REPLICAOF", ELSEWHERE, redis.port)
-    wait_until(lambda: client.reply("SET", "k", "new") == b"OK")
+    wait_until(lambda: outcome(named.connect(), "SET", "k", "new") == b"OK")
     assert successor("GET", "k") == b"new"

@@ -3,15 +3,19 @@
 import socket
 
 from integration.faults.helpers import assert_stamps_writes, outcome, wait_for_service
-from support import Error, wait_until
+from support import wait_until
 
 
 def test_a_late_answer_never_goes_to_a_later_command(redis, start_proxy):
-    client = start_proxy(redis, upstream_timeout="500ms").connect()
-    wait_until(lambda: client.reply("MSET", "a", "first", "b", "second") == b"OK")
+    proxy = start_proxy(redis, upstream_timeout="500ms")
+    wait_until(lambda: outcome(proxy.connect(), "MSET", "a", "first", "b", "second") == b"OK")
+    client, other = proxy.connect(), proxy.connect()
+    assert client("PING") == other("PING")
     with redis.paused():
-        assert "upstream-timeout" in client.error("GET", "a")
-    assert wait_until(lambda: not isinstance(reply := client.reply("GET", "b"), Error) and reply) == b"second"
+        assert outcome(client, "GET", "a") == "closed"
+        other.send("GET", "b")
+    assert other.read() == b"second"
+    assert "upstream-timeout" in proxy.log
 
 
 def test_a_write_that_timed_out_is_not_sent_again(redis, start_proxy):
@@ -20,13 +24,13 @@ def test_a_write_that_timed_out_is_not_sent_again(redis, start_proxy):
     client = proxy.connect()
     client("INCR", "count")
     with redis.paused():
-        assert "may have run" in client.error("INCR", "count")
+        assert outcome(client, "INCR", "count") == "closed"
     wait_for_service(proxy)
     assert redis.call("GET", "count") in (b"1", b"2")
 
 
 def test_new_clients_and_verbs_have_a_deadline_too(redis, start_proxy):
-    proxy = start_proxy(redis, upstream_timeout="300ms", connect_timeout="300ms")
+    proxy = start_proxy(redis, upstream_timeout="300ms", connect_timeout="300ms", upstream_wait="300ms")
     wait_for_service(proxy)
     commands = [("PING",), ("HELLO", 3), ("SELECT", 2), ("WATCH", "k"), ("LCN", "CURRENT"),
                 ("TIMEOUT", "COUNT")]
@@ -40,7 +44,7 @@ def test_new_clients_and_verbs_have_a_deadline_too(redis, start_proxy):
 
 
 def test_clients_that_sign_in_do_not_wait_out_each_others_deadlines(redis, start_proxy):
-    proxy = start_proxy(redis, upstream_timeout="1s", connect_timeout="300ms")
+    proxy = start_proxy(redis, upstream_timeout="1s", connect_timeout="300ms", upstream_wait=0)
     wait_for_service(proxy)
     clients = [proxy.connect() for _ in range(10)]
     for client in clients:
