@@ -92,10 +92,10 @@ void node_note_failure(struct node *node, const char *error)
 
 void node_note_success(struct node *node)
 {
-    if (node->failures > 0)
+    if (node->failures > 0 && node->away_since_us) {
         log_info("connected to %s again", node->name);
-    if (node->failures > 0 && node->away_since_us)
         node->away_since_us = clock_now_us();
+    }
     node->is_silent = false;
     node->failures = 0;
     node->retry_at_us = 0;

@@ -69,6 +69,7 @@ def test_running_out_of_descriptors_neither_spins_nor_crashes(redis, start_proxy
         assert client.is_silent(0.7)
         assert cpu_seconds(proxy) - used < 0.3 * (time.monotonic() - started)
         assert client("GET", "k") == b"v"
+        client("PROXY", "CONFIG", "SET", "upstream-wait", "100ms")
         assert "Too many open files" in client.error("BLPOP", "list", 0)
         assert len(proxy.log.splitlines()) < 40
         limit_descriptors(proxy, 1024)
