@@ -24,6 +24,8 @@ const struct shared_entry *shared_next(const struct shared_entry *entry);
 
 /* Whether the copy has been read at least once. Before that, it is empty. */
 bool shared_is_known(void);
+/* The copy shows all that was written before this moment of clock_now_us. Listeners see the former value. */
+int64_t shared_current_at_us(void);
 /* The Unix time at the master that has the hash, as estimated from its last reply. */
 int64_t shared_now_ms(void);
 /* Names the state that the copy shows, for shared_has_changed in log.lua. */

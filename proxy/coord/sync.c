@@ -49,6 +49,7 @@ static struct {
 } reading;
 static struct key_watch watch;
 static bool is_polling;
+static int64_t started_us, current_at_us; /* of the running errands, and of the last that succeeded */
 
 static void start_next(struct deferred_call *call);
 static struct deferred_call starting = {.run = start_next};
@@ -69,8 +70,10 @@ static void finish(const char *error, size_t applied)
     struct errand *finished = running, *errand, *next;
     running = NULL;
     loop_defer(&starting, PHASE_WORK);
-    if (!error)
+    if (!error) {
         copy_announce();
+        current_at_us = started_us;
+    }
     DL_FOREACH_SAFE (finished, errand, next) {
         if (errand->done)
             errand->done(errand->context, error, errand->changes.count > 0 ? applied : 0);
@@ -208,6 +211,7 @@ static void start_next(struct deferred_call *call)
         DL_DELETE(waiting, errand);
         DL_APPEND(running, errand);
     } while (waiting && running->changes.count == 0 && waiting->changes.count == 0);
+    started_us = clock_now_us();
     if (facts.known)
         sync_changes();
     else
@@ -246,6 +250,11 @@ void shared_write(const struct shared_change *changes, size_t count, shared_done
 bool shared_is_idle(void)
 {
     return !running && !waiting;
+}
+
+int64_t shared_current_at_us(void)
+{
+    return current_at_us;
 }
 
 struct slice shared_position(void)
