@@ -3,11 +3,13 @@
 #include "admin/output_files.h"
 #include "admin/purge.h"
 #include "base/loop.h"
+#include "console/console.h"
 #include "coord/shared.h"
 #include "lifecycle/lifecycle.h"
 #include "net/tls.h"
 #include "periodic.h"
 #include "relay/relay.h"
+#include "report/report.h"
 #include "stamp/usage.h"
 #include "tasks/tasks.h"
 #include "upstream/facts.h"
@@ -117,8 +119,9 @@ static int serve(void)
     monitor_start();
     stamp_usage_start();
     lifecycle_start();
+    report_start();
     timeouts_start();
-    if (!admin_start() || !relay_start())
+    if (!admin_start() || !console_start() || !relay_start())
         return 1;
     periodic_start(true);
     loop_run();

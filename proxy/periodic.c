@@ -3,6 +3,7 @@
 #include "periodic.h"
 
 #include "base/loop.h"
+#include "console/console.h"
 #include "coord/lease.h"
 #include "coord/shared.h"
 #include "pass/history.h"
@@ -35,6 +36,7 @@ static const struct chore {
     {1000, READABLE, .run = shared_tend},
     {100, ALWAYS, .run = leases_tend},
     {100, WRITABLE, .run = history_tend},
+    {1000, ALWAYS, .run = traffic_sample},
 };
 
 static int64_t due_us[COUNT_OF(chores)];

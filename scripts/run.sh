@@ -51,9 +51,20 @@ start_cluster() {
     described="a private Cluster of three masters (one is $UPSTREAM), with its data in $data/cluster"
 }
 
+choose_console() {
+    local port=${CONSOLE_PORT:-$((PORT < 60000 ? PORT + 2000 : PORT - 2000))}
+    while [[ -z ${CONSOLE_PORT:-} ]] && is_listened_on "$port"; do ((++port)); done
+    console_line="The console is off."
+    if [[ $port != 0 ]]; then
+        export LCNPROXY_CONSOLE=127.0.0.1:$port
+        console_line="The console is at http://$LCNPROXY_CONSOLE/"
+    fi
+}
+
 is_listened_on "$PORT" && fail "Port $PORT is in use. Choose another: make run PORT=$((PORT + 100))"
 if [[ -n ${UPSTREAM:-} ]]; then
     described=${UPSTREAM##*@}
+    described=${described%%\?*}
 else
     mkdir -p "$data"
     export STATE_DIRECTORY=$data/state # archives stay beside the private Redis that they come from
@@ -62,11 +73,14 @@ else
     if [[ ${CLUSTER:-0} == 0 ]]; then start_standalone; else start_cluster; fi
 fi
 
-start_server "$LCNPROXY" "$@" --listen "127.0.0.1:$PORT" --upstream "$UPSTREAM"
+choose_console
+# As an argument, the address would show its password in the list of processes.
+LCNPROXY_UPSTREAM=$UPSTREAM start_server "$LCNPROXY" "$@" --listen "127.0.0.1:$PORT"
 await "the proxy" is_listened_on "$PORT"
 cat << END
 
 lcnproxy listens on 127.0.0.1:$PORT, in front of $described.
+$console_line
 Try these in another terminal:
 
     redis-cli -p $PORT SET greeting hello

@@ -11,7 +11,6 @@ void lcn_scan(struct request *request);
 void lcn_sweep(struct request *request);
 void lcn_explain(struct request *request);
 void lcn_restore(struct request *request);
-void lcn_report(struct request *request);
 void lcn_adopt(struct request *request);
 void lcn_import(struct request *request);
 void lcn_settime(struct request *request);

@@ -29,8 +29,6 @@ static const struct verb verbs[] = {
      "<duration>."},
     {"RESTORE", -2, 0, lcn_restore, "[MATCH <glob>] [PASS <id>] [SINCE <duration>] [DRYRUN]",
      "Bring swept keys back from the archive. A key that exists is left alone."},
-    {"REPORT", -2, VERB_READONLY, lcn_report, "[MATCH <glob>] [<condition> ...] [UNSTAMPED] [HTML|JSON]",
-     "Show keys and bytes by family, age and idle time, and what the rules would free."},
     {"ADOPT", -2, 0, lcn_adopt, "[MATCH <glob>] [BACKDATE] [ALL] [DRYRUN] [FORCE] [ASYNC]",
      "Stamp keys that have no stamp, or with ALL every key. BACKDATE dates each by its idle time."},
     {"IMPORT", -2, 0, lcn_import, "[PREFIX <prefix>] [FORCE] [ASYNC]",

@@ -5,7 +5,8 @@
  * which belong to job queues. findings.h adds them up by family, and the answer is drawn from that.
  *
  * A report only looks. It writes nothing, and no hold refuses it: what is in doubt becomes a caveat. */
-#include "lifecycle/lcn.h"
+#include "report/report.h"
+
 #include "pass/filter.h"
 #include "pass/walk.h"
 #include "report/measure.h"
@@ -19,7 +20,6 @@
 #include "upstream/monitor.h"
 #include "upstream/topology.h"
 #include "use/idle_clock.h"
-#include "verb/rights.h"
 
 #include <endian.h>
 #include <stdlib.h>
@@ -332,11 +332,15 @@ static void on_info_right_known(void *report, const char *refusal)
         monitor_check_then(on_facts_fresh, report);
 }
 
-static void start(struct request *request)
+static void lcn_report(struct request *request)
 {
-    struct options options;
-    if (!options_read(request, 2, OPTION_MATCH | OPTION_CONDITIONS | OPTION_HTML | OPTION_JSON, &options))
+    struct conditions conditions;
+    if (!given_conditions(request, &conditions))
         return;
+    if (limits_refusal(&conditions)) {
+        request_fail(request, "ERR %s", limits_refusal(&conditions));
+        return;
+    }
     if (reports_running == MOST_REPORTS) {
         request_fail(request, "ERR %d reports are running already", MOST_REPORTS);
         return;
@@ -345,15 +349,24 @@ static void start(struct request *request)
     struct report *report = alloc_zeroed(sizeof *report);
     *report = (struct report){
         .request = request,
-        .is_json = options.given & OPTION_JSON,
-        .is_html = options.given & OPTION_HTML,
-        .findings = {.db = request->db, .match = options.match, .conditions = options.conditions},
+        .is_json = given(request, "JSON") != NULL,
+        .is_html = given(request, "HTML") != NULL,
+        .findings = {.db = request->db,
+                     .match = given_text(request, "MATCH", SLICE("*")),
+                     .conditions = conditions},
     };
     struct words info = WORDS("INFO", "memory", "keyspace");
     verb_ask(request, &info, on_info_right_known, report);
 }
 
-void lcn_report(struct request *request)
+void report_start(void)
 {
-    rights_require_listing(request, start);
+    static const struct argument arguments[] = {
+        MATCH_ARGUMENT, CONDITION_ARGUMENTS, {.token = "HTML"}, {"JSON", .flags = ARGUMENT_OR}, {0},
+    };
+    static const struct subcommand row = {
+        "REPORT",      lcn_report,
+        VERB_READONLY, NEEDS_SCAN,
+        arguments,     "Show keys and bytes by family, age and idle time, and what the rules would free."};
+    verb_add("LCN", &row, 1);
 }

@@ -79,6 +79,14 @@ bool address_equal(const struct address *a, const struct address *b)
     return a->port == b->port && a->is_unix == b->is_unix && strcmp(a->host, b->host) == 0;
 }
 
+bool address_is_loopback(const struct address *address)
+{
+    struct in_addr parsed;
+    return address->is_unix || slice_is(slice_of(address->host), "localhost") ||
+           strcmp(address->host, "::1") == 0 ||
+           (inet_pton(AF_INET, address->host, &parsed) == 1 && ntohl(parsed.s_addr) >> 24 == IN_LOOPBACKNET);
+}
+
 void address_list_add(struct address_list *list, const struct address *address)
 {
     list->at = alloc_resize(list->at, (list->count + 1) * sizeof *list->at);

@@ -26,6 +26,8 @@ MUST_CHECK const char *address_parse(struct slice text, struct address *address)
 const char *address_format(const struct address *address, char text[ADDRESS_TEXT_SIZE]);
 /* Whether they name the same place, with or without TLS. */
 bool address_equal(const struct address *a, const struct address *b);
+/* Whether only this machine can reach it, going by its text alone. */
+bool address_is_loopback(const struct address *address);
 
 void address_list_add(struct address_list *list, const struct address *address);
 void address_list_format(const struct address_list *list, const char *separator, struct buffer *out);

@@ -46,6 +46,18 @@ static void set_tls(struct address_list *addresses, bool tls)
         addresses->at[i].tls = tls;
 }
 
+/* People type their passwords into the console, and those must not cross a network in clear. */
+static bool resolve_console(struct settings *values, struct buffer *error)
+{
+    bool needs_tls = values->console.count > 0 && !address_is_loopback(values->console.at);
+    set_tls(&values->console, needs_tls);
+    if (!needs_tls || values->tls_cert_file)
+        return true;
+    buffer_printf(error,
+                  "'console' off loopback needs TLS: set tls-cert-file and tls-key-file, or use 127.0.0.1");
+    return false;
+}
+
 /* Works out the values that depend on several settings. */
 static bool resolve(struct settings *values, struct buffer *error)
 {
@@ -56,6 +68,8 @@ static bool resolve(struct settings *values, struct buffer *error)
     values->upstream_tls |= values->upstream.addresses.at[0].tls;
     set_tls(&values->upstream.addresses, values->upstream_tls);
     set_tls(&values->tls_listen, true);
+    if (!resolve_console(values, error))
+        return false;
     override(&values->upstream.user, values->upstream_user);
     override(&values->upstream.password, values->upstream_password);
     return file_read_password("upstream-password-file", values->upstream_password_file,

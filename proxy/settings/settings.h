@@ -26,6 +26,7 @@ struct settings {
     bool reuse_port;
     bool busy_poll;
     struct address_list metrics; /* at most one */
+    struct address_list console; /* likewise */
     struct announcement cluster_announce;
     enum auto_switch protected_mode;
     enum log_level log_level;

@@ -20,6 +20,8 @@ const struct setting setting_table[] = {
      .help = "Stays awake between commands that follow closely, for lower latency at more CPU."},
     {"metrics", &kind_address, AT(metrics), NULL, CHANGE_RESTART,
      .help = "Where to serve /metrics, /healthz and /livez over HTTP."},
+    {"console", &kind_address, AT(console), NULL, CHANGE_RESTART,
+     .help = "Where to serve the web console. Off loopback it takes TLS, by tls-cert-file."},
     {"cluster-announce", &kind_announcement, AT(cluster_announce), "auto", CHANGE_LIVE,
      .help = "The one master that Cluster clients are told of; auto is the address that they came to."},
     {"protected-mode", &kind_auto_switch, AT(protected_mode), "auto", CHANGE_RELOAD,

@@ -7,3 +7,14 @@ $(BUILD)/obj/report/html.o tidy/proxy/report/html.c: $(BUILD)/lua/report/report.
 $(BUILD)/lua/report/report.css.h: proxy/report/report.css
 	@mkdir -p $(@D)
 	@$(call bytes_of,$<) > $@
+
+CONSOLE_FILES := $(sort $(wildcard proxy/console/web/*)) proxy/report/report.css
+
+$(BUILD)/obj/console/console.o tidy/proxy/console/console.c: $(BUILD)/lua/console/files.h
+
+# One row of the table in console.c for each file. The folder's own time shows that a file has gone.
+$(BUILD)/lua/console/files.h: $(CONSOLE_FILES) proxy/console/web
+	@mkdir -p $(@D)
+	@for file in $(CONSOLE_FILES); do \
+		echo "{\"/$${file##*/}\", (const unsigned char[]){"; $(call bytes_of,$$file); echo "}, $$(wc -c < $$file)},"; \
+	done > $@

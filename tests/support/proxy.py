@@ -46,7 +46,7 @@ class Proxy(Server):
         """The listeners open one after another, so the first says nothing of the others."""
         for flag, address in zip(self.arguments, self.arguments[1:]):
             host, _, port = address.rpartition(":")
-            if flag in ("--tls-listen", "--metrics") and host == LOOPBACK:
+            if flag in ("--tls-listen", "--metrics", "--console") and host == LOOPBACK:
                 socket.create_connection((host, port)).close()
             elif flag in ("--listen", "--metrics") and host == "unix":
                 Connection(port).close()

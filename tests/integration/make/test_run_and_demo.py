@@ -1,12 +1,16 @@
 """The scripts behind `make run` and `make demo`."""
 
+import itertools
 import os
+import re
 import signal
 import subprocess
+import urllib.request
+from pathlib import Path
 
 import pytest
 
-from support import LCNPROXY, REDIS_SERVER, ROOT, Connection, free_port, wait_until
+from support import LCNPROXY, REDIS_SERVER, ROOT, Connection, free_port, parse_info, wait_until
 
 ENVIRONMENT = dict(os.environ, LCNPROXY=LCNPROXY, REDIS_SERVER=REDIS_SERVER, UPSTREAM="", CLUSTER="0")
 
@@ -23,7 +27,8 @@ def run(tmp_path):
     """Starts the script, runs one command through its proxy, presses Ctrl-C and returns the reply."""
     def run(*words, **variables):
         port = free_port()
-        environment = {**ENVIRONMENT, "PORT": str(port), "RUN_DIR": str(tmp_path), **variables}
+        environment = {**ENVIRONMENT, "PORT": str(port), "CONSOLE_PORT": str(free_port()),
+                       "RUN_DIR": str(tmp_path), **variables}
         with subprocess.Popen(["scripts/run.sh"], cwd=ROOT, env=environment, stdout=subprocess.PIPE,
                               start_new_session=True) as script:
             try:
@@ -48,6 +53,32 @@ def test_private_servers_stop_with_the_proxy_and_keep_their_data(run, cluster):
 def test_a_given_upstream_is_used_and_left_running(run, redis):
     assert run("SET", "k", "v", UPSTREAM=redis.address) == b"OK"
     assert redis.call("GET", "k") == b"v"
+
+
+def test_make_run_prints_its_console_and_hides_the_password(start_redis):
+    redis = start_redis(requirepass="hunter-7")
+    environment = {**ENVIRONMENT, "PORT": str(free_port()), "UPSTREAM": f"redis://:hunter-7@{redis.address}"}
+    with subprocess.Popen(["scripts/run.sh"], cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True,
+                          start_new_session=True) as script:
+        try:
+            said = "".join(itertools.takewhile(lambda line: "Try these" not in line, script.stdout))
+            assert "hunter" not in said
+            with urllib.request.urlopen(re.search(r"console is at (\S+)", said)[1]) as page:
+                assert b"<title>lcnproxy" in page.read()
+            with Connection(int(environment["PORT"])) as client:
+                client("AUTH", redis.password)
+                proxy = parse_info(client("PROXY", "STATS", "server"))["process_id"]
+            assert b"hunter" not in Path(f"/proc/{proxy}/cmdline").read_bytes()
+        finally:
+            os.killpg(script.pid, signal.SIGINT)
+
+
+@pytest.mark.parametrize("upstream", ["", "redis://:hunter-7@127.0.0.1:1"])
+def test_make_run_installs_a_server_only_if_it_needs_one(upstream):
+    environment = {name: value for name, value in ENVIRONMENT.items() if not name.startswith("MAKE")}
+    commands = subprocess.check_output(["make", "--dry-run", "run", "MAKE=true", f"UPSTREAM={upstream}"],
+                                       cwd=ROOT, env=environment, text=True)
+    assert ("redis-server" in commands) == (not upstream) and "hunter" not in commands
 
 
 def test_a_port_in_use_is_named(redis):

@@ -1,0 +1,4 @@
+/* report.h: LCN REPORT. */
+#pragma once
+
+void report_start(void);
