@@ -49,7 +49,9 @@ const libraries = {
       requestTimeout: 20000,
       advancedConfiguration: { connectionTimeout: 20000 },
       pubsubSubscriptions: {
-        channelsAndPatterns: { [GlideClusterClientConfiguration.PubSubChannelModes.Exact]: new Set([channel]) },
+        channelsAndPatterns: {
+          [GlideClusterClientConfiguration.PubSubChannelModes.Exact]: new Set([channel]),
+        },
         callback: ({ message }) => hear(message),
       },
     });

@@ -11,7 +11,8 @@ async function main(url) {
   assert.equal(await app.client('GETNAME'), 'app');
 
   assert.deepEqual(await app.multi().incr('key:1').get('key:2').exec(), [[null, 2], [null, '2']]);
-  app.defineCommand('double', { numberOfKeys: 1, lua: "return redis.call('INCRBY', KEYS[1], redis.call('GET', KEYS[1]))" });
+  const lua = "return redis.call('INCRBY', KEYS[1], redis.call('GET', KEYS[1]))";
+  app.defineCommand('double', { numberOfKeys: 1, lua });
   assert.equal(await app.double('key:4'), 8);
   assert.equal(await app.call('LCN', 'GET', 'key:4'), 102);
   await assert.rejects(app.lpush('key:1', 'v'), /WRONGTYPE/);

@@ -20,7 +20,10 @@ const MOST_COMMANDS_SHOWN = 12;
 const menu = el("nav", { "aria-label": "Screens" });
 const main = el("main");
 const commandList = el("div.stack");
-/** The commands of this visit, the latest last. @type {Set<string>} */
+/**
+ * The commands of this visit, the latest last.
+ * @type {Set<string>}
+ */
 const commands = new Set();
 let visit = new AbortController();
 
@@ -44,9 +47,23 @@ function showScreen() {
   const body = el("div.cards");
   const heading = el("h1", { tabindex: -1 }, screen.title);
   document.title = `${screen.title} · lcnproxy`;
-  redraw(menu, SCREENS.map((each) => el("a", { href: `#${each.name}`, "aria-current": each === screen && "page" },
-    el("svg", { viewBox: "0 0 20 20", "aria-hidden": "true" }, el("path", { d: each.icon })), each.title)));
-  fill(main, heading, body, el("details.commands", {}, el("summary", {}, "Commands behind this screen"), commandList));
+  redraw(
+    menu,
+    SCREENS.map((each) =>
+      el(
+        "a",
+        { href: `#${each.name}`, "aria-current": each === screen && "page" },
+        el("svg", { viewBox: "0 0 20 20", "aria-hidden": "true" }, el("path", { d: each.icon })),
+        each.title,
+      ),
+    ),
+  );
+  fill(
+    main,
+    heading,
+    body,
+    el("details.commands", {}, el("summary", {}, "Commands behind this screen"), commandList),
+  );
   heading.focus();
   screen.show(body, { parameters: new URLSearchParams(query), signal: visit.signal });
 }
@@ -60,16 +77,38 @@ function databaseField() {
     showScreen();
     number.focus();
   };
-  const number = input({ name: "db", type: "number", min: 0, required: true, list: "databases", value: session.db, onchange });
+  const number = input({
+    name: "db",
+    type: "number",
+    min: 0,
+    required: true,
+    list: "databases",
+    value: session.db,
+    onchange,
+  });
   fieldsOf(["INFO", "keyspace"]).then(
-    (databases) => fill(known, Object.keys(databases).map((db) => el("option", { value: db.slice(2) }))),
-    () => known.remove());
+    (databases) =>
+      fill(
+        known,
+        Object.keys(databases).map((db) => el("option", { value: db.slice(2) })),
+      ),
+    () => known.remove(),
+  );
   return [field("Database", number, "inline"), known];
 }
 
 function showConsole() {
-  const account = el("div.account", {}, databaseField(),
-    el("div.row", {}, el("span.user", { title: "Your Redis user" }, session.user), button("Sign out", signOut, "quiet")));
+  const account = el(
+    "div.account",
+    {},
+    databaseField(),
+    el(
+      "div.row",
+      {},
+      el("span.user", { title: "Your Redis user" }, session.user),
+      button("Sign out", signOut, "quiet"),
+    ),
+  );
   fill(document.body, el("div.frame", {}, el("aside", {}, brand(), menu, account), main));
   showScreen();
 }
@@ -86,14 +125,26 @@ function showSignIn(reason) {
   const user = input({ name: "user", placeholder: "default", autocomplete: "username" });
   const password = input({ name: "password", type: "password", autocomplete: "current-password" });
   const outcome = el("div", {}, explainRefusal(reason));
-  const submit = () => (user.value || password.value ? signIn(user.value || "default", password.value) : signIn())
-    .then(showConsole, (error) => fill(outcome, explainRefusal(error.message) ?? notice("warn", "Redis needs a password.")));
+  const submit = () =>
+    (user.value || password.value ? signIn(user.value || "default", password.value) : signIn()).then(
+      showConsole,
+      (error) => fill(outcome, explainRefusal(error.message) ?? notice("warn", "Redis needs a password.")),
+    );
   leaveScreen();
   forgetReports();
   document.title = "Sign in · lcnproxy";
-  fill(document.body, el("main.card.sign-in", {}, brand(), el("h1", {}, "Sign in with a Redis user"),
-    el("p.soft", {}, "You can see and do here only what Redis allows that user."), outcome,
-    form(submit, field("User", user), field("Password", password), el("button.primary", {}, "Sign in"))));
+  fill(
+    document.body,
+    el(
+      "main.card.sign-in",
+      {},
+      brand(),
+      el("h1", {}, "Sign in with a Redis user"),
+      el("p.soft", {}, "You can see and do here only what Redis allows that user."),
+      outcome,
+      form(submit, field("User", user), field("Password", password), el("button.primary", {}, "Sign in")),
+    ),
+  );
   user.focus();
 }
 

@@ -3,7 +3,22 @@
 import { fieldsOf, run } from "./redis.js";
 import { count, counted, duration, size } from "./text.js";
 import {
-  button, card, code, confirmAndRun, draw, el, facts, failure, figure, loading, notice, poll, redraw, table, toast,
+  button,
+  card,
+  code,
+  confirmAndRun,
+  draw,
+  el,
+  facts,
+  failure,
+  figure,
+  loading,
+  notice,
+  poll,
+  redraw,
+  table,
+  toast,
+  unreachable,
 } from "./ui.js";
 
 /** @typedef {Record<string, string>} Fields */
@@ -31,38 +46,54 @@ function memoryFigure(memory) {
 /** @param {Fields} stats */
 function proxyFigures(stats) {
   return [
-    figure("Clients", count(stats.connected_clients), `on ${counted(Number(stats.upstream_connections), "connection")} to Redis`),
+    figure(
+      "Clients",
+      count(stats.connected_clients),
+      `on ${counted(Number(stats.upstream_connections), "connection")} to Redis`,
+    ),
     figure("Stamps", count(stats.stamps_stored), `taking ${size(Number(stats.stamp_memory_bytes))}`),
-    figure("Keys swept", count(stats.keys_swept), `${size(Number(stats.sweep_bytes_freed))} freed by this proxy`),
+    figure(
+      "Keys swept",
+      count(stats.keys_swept),
+      `${size(Number(stats.sweep_bytes_freed))} freed by this proxy`,
+    ),
   ];
 }
 
 /** @param {Fields} stats */
 function faults(stats) {
   const down = Number(stats.upstream_masters_down);
-  if (stats.upstream_up !== "1") {
-    return [notice("bad", "Redis cannot be reached", stats.upstream_problem,
-      "Check that it runs, and the setting upstream. The proxy keeps trying.")];
-  }
+  if (stats.upstream_up !== "1") return [unreachable(stats.upstream_problem)];
   return [
     stats.health_problem && notice("bad", "The proxy cannot do one of its jobs", stats.health_problem),
-    down > 0 && notice("bad", `${counted(down, "master")} of ${stats.upstream_masters} cannot be reached`,
-      "Their keys are not served. Start them again, or fail over to their replicas."),
+    down > 0 &&
+      notice(
+        "bad",
+        `${counted(down, "master")} of ${stats.upstream_masters} cannot be reached`,
+        "Their keys are not served. Start them again, or fail over to their replicas.",
+      ),
     stats.eviction_warning && notice("warn", "Redis may evict the proxy's keys", stats.eviction_warning),
   ];
 }
 
 /** @param {Fields} memory */
 function memoryWarning(memory) {
-  return (fullness(memory) ?? 0) > 0.9 && notice("warn", "Redis is nearly full", [
-    "Above 90% new keys get no stamp. ", el("a", { href: "#keys" }, "See what fills it"), ", or raise maxmemory.",
-  ]);
+  return (
+    (fullness(memory) ?? 0) > 0.9 &&
+    notice("warn", "Redis is nearly full", [
+      "Above 90% new keys get no stamp. ",
+      el("a", { href: "#keys" }, "See what fills it"),
+      ", or raise maxmemory.",
+    ])
+  );
 }
 
 /** @param {string} holds @param {() => unknown} refresh */
 function holdWarning(holds, refresh) {
   // Only the hold on idle times needs to be named, since ending it can cost keys that are in use.
-  const cause = /LCN RESUME (stop|max-deletes|absence)|LCN RESUME(?! idle-clock)/.test(holds) ? [] : ["idle-clock"];
+  const cause = /LCN RESUME (stop|max-deletes|absence)|LCN RESUME(?! idle-clock)/.test(holds)
+    ? []
+    : ["idle-clock"];
   const resume = async () => {
     const reply = await confirmAndRun({
       title: "End the hold?",
@@ -77,7 +108,10 @@ function holdWarning(holds, refresh) {
   return holds && notice("warn", "Deleting is held back", holds, button("End the hold…", resume));
 }
 
-/** The least of 1, 2, 5, 10, 20 and so on that is no less. @param {number} value */
+/**
+ * The least of 1, 2, 5, 10, 20 and so on that is no less.
+ * @param {number} value
+ */
 function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
   return power * ([1, 2, 5].find((factor) => factor * power >= value) ?? 10);
@@ -90,19 +124,38 @@ function chart(traffic) {
   const paths = Object.keys(SERIES).map((name) => {
     const start = seconds + 1 - traffic[name].length;
     const points = traffic[name].map((rate, i) => `${start + i},${CHART_HEIGHT * (1 - rate / top)}`);
-    return points.length > 1 && [
-      name === "commands" && el("path.area", { d: `M${start},${CHART_HEIGHT}L${points.join("L")}V${CHART_HEIGHT}` }),
-      el(`path.${name}`, { d: `M${points.join("L")}` }),
-    ];
+    return (
+      points.length > 1 && [
+        name === "commands" &&
+          el("path.area", { d: `M${start},${CHART_HEIGHT}L${points.join("L")}V${CHART_HEIGHT}` }),
+        el(`path.${name}`, { d: `M${points.join("L")}` }),
+      ]
+    );
   });
   return [
-    el("p.legend", {}, Object.entries(SERIES).map(([name, label]) =>
-      el("span", {}, el(`i.${name}`), `${label} `, el("b", {}, count(traffic[name].at(-1) ?? 0))))),
-    el("div.chart", {},
-      el("div.scale", {}, [top, top / 2, 0].map((rate) => el("span", {}, count(rate)))),
-      el("svg", { viewBox: `1 0 ${seconds - 1} ${CHART_HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true" },
-        el("path.grid", { d: [0, 50, 100].map((y) => `M0,${y}H${seconds}`).join("") }), paths),
-      el("div.times", {}, el("span", {}, `${duration(seconds * 1000)} ago`), el("span", {}, "now"))),
+    el(
+      "p.legend",
+      {},
+      Object.entries(SERIES).map(([name, label]) =>
+        el("span", {}, el(`i.${name}`), `${label} `, el("b", {}, count(traffic[name].at(-1) ?? 0))),
+      ),
+    ),
+    el(
+      "div.chart",
+      {},
+      el(
+        "div.scale",
+        {},
+        [top, top / 2, 0].map((rate) => el("span", {}, count(rate))),
+      ),
+      el(
+        "svg",
+        { viewBox: `1 0 ${seconds - 1} ${CHART_HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true" },
+        el("path.grid", { d: [0, 50, 100].map((y) => `M0,${y}H${seconds}`).join("") }),
+        paths,
+      ),
+      el("div.times", {}, el("span", {}, `${duration(seconds * 1000)} ago`), el("span", {}, "now")),
+    ),
   ];
 }
 
@@ -110,11 +163,11 @@ function chart(traffic) {
 function serverFacts(stats) {
   const masters = counted(Number(stats.upstream_masters), "master");
   return facts({
-    "Server": stats.upstream_version,
-    "Address": stats.upstream_address && code(stats.upstream_address),
-    "Mode": stats.upstream_mode === "cluster" ? `Cluster of ${masters}` : stats.upstream_mode,
-    "Eviction": stats.eviction_policy,
-    "Latency": `99% of commands within ${(Number(stats.latency_p99_usec) / 1000).toFixed(1)} ms`,
+    Server: stats.upstream_version,
+    Address: stats.upstream_address && code(stats.upstream_address),
+    Mode: stats.upstream_mode === "cluster" ? `Cluster of ${masters}` : stats.upstream_mode,
+    Eviction: stats.eviction_policy,
+    Latency: `99% of commands within ${(Number(stats.latency_p99_usec) / 1000).toFixed(1)} ms`,
     "This proxy": `${stats.version}, up for ${duration(Number(stats.uptime_in_seconds) * 1000)}`,
   });
 }
@@ -122,15 +175,24 @@ function serverFacts(stats) {
 async function peerTable() {
   /** @type {Fields[]} */
   const peers = await run(["PROXY", "PEERS"]);
-  return table(["host", "version", "id"], peers, (peer) => peer.id, (peer) => [peer.host, peer.version, code(peer.id)]);
+  return table(
+    ["host", "version", "id"],
+    peers,
+    (peer) => peer.id,
+    (peer) => [peer.host, peer.version, code(peer.id)],
+  );
 }
 
 /** @param {HTMLElement} root @param {import("./ui.js").Visit} visit */
 export function showOverview(root, { signal }) {
   const [notices, traffic, server, peers] = Array.from({ length: 4 }, () => el("div.stack", {}, loading()));
   const figures = el("div.figures");
-  root.append(notices, figures, card("Commands a second", traffic),
-    el("div.halves", {}, card("Redis", server), card("Proxies that run", peers)));
+  root.append(
+    notices,
+    figures,
+    card("Commands a second", traffic),
+    el("div.halves", {}, card("Redis", server), card("Proxies that run", peers)),
+  );
 
   // Each part stands without the others, since the user may lack a right and Redis may be down.
   /** @type {{stats?: Fields | Error, memory?: Fields, holds?: string}} */
@@ -148,18 +210,33 @@ export function showOverview(root, { signal }) {
     redraw(server, stats instanceof Error ? el("p.soft", {}, "Not known; see above.") : serverFacts(stats));
   };
 
-  poll(signal, () => 2000, async () => {
-    const sections = ["server", "clients", "upstream", "stamps", "sweeper", "health"];
-    known.stats = await fieldsOf(["PROXY", "STATS", ...sections]).catch((error) => error);
-    redrawTop();
-    await draw(traffic, async () => chart(await run(["PROXY", "TRAFFIC"])));
-  });
-  const refresh = poll(signal, () => 5000, async () => {
-    [known.memory, known.holds] = await Promise.all([
-      fieldsOf(["INFO", "memory"]).catch(() => undefined),
-      run(["LCN", "STATUS"]).then((status) => status.holds, () => undefined),
-    ]);
-    redrawTop();
-  });
-  poll(signal, () => 15000, () => draw(peers, peerTable));
+  poll(
+    signal,
+    () => 2000,
+    async () => {
+      const sections = ["server", "clients", "upstream", "stamps", "sweeper", "health"];
+      known.stats = await fieldsOf(["PROXY", "STATS", ...sections]).catch((error) => error);
+      redrawTop();
+      await draw(traffic, async () => chart(await run(["PROXY", "TRAFFIC"])));
+    },
+  );
+  const refresh = poll(
+    signal,
+    () => 5000,
+    async () => {
+      [known.memory, known.holds] = await Promise.all([
+        fieldsOf(["INFO", "memory"]).catch(() => undefined),
+        run(["LCN", "STATUS"]).then(
+          (status) => status.holds,
+          () => undefined,
+        ),
+      ]);
+      redrawTop();
+    },
+  );
+  poll(
+    signal,
+    () => 15000,
+    () => draw(peers, peerTable),
+  );
 }

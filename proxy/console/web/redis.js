@@ -9,12 +9,21 @@ export const events = new EventTarget();
 
 // These last as long as the tab, and no other tab or site can read them. The password is not kept.
 export const session = {
-  get user() { return sessionStorage.getItem("user"); },
-  get db() { return Number(sessionStorage.getItem("db")); },
-  set db(number) { sessionStorage.setItem("db", String(number)); },
+  get user() {
+    return sessionStorage.getItem("user");
+  },
+  get db() {
+    return Number(sessionStorage.getItem("db"));
+  },
+  set db(number) {
+    sessionStorage.setItem("db", String(number));
+  },
 };
 
-/** Reads one RESP3 reply. A map becomes an object, and an error is thrown. @param {Uint8Array} bytes */
+/**
+ * Reads one RESP3 reply. A map becomes an object, and an error is thrown.
+ * @param {Uint8Array} bytes
+ */
 function parse(bytes) {
   let at = 0;
   /** @param {number} end */
@@ -29,15 +38,27 @@ function parse(bytes) {
     const line = take(bytes.indexOf(13, at));
     const length = Number(line);
     switch (type) {
-      case "+": return line;
-      case ":": case ",": case "(": return length;
-      case "#": return line === "t";
-      case "_": return null;
-      case "$": return length < 0 ? null : take(at + length);
-      case "=": return take(at + length).slice("txt:".length);
-      case "*": case "~": return length < 0 ? null : Array.from({ length }, next);
-      case "%": return Object.fromEntries(Array.from({ length }, () => [next(), next()]));
-      default: throw new Error(type === "!" ? take(at + length) : line);
+      case "+":
+        return line;
+      case ":":
+      case ",":
+      case "(":
+        return length;
+      case "#":
+        return line === "t";
+      case "_":
+        return null;
+      case "$":
+        return length < 0 ? null : take(at + length);
+      case "=":
+        return take(at + length).slice("txt:".length);
+      case "*":
+      case "~":
+        return length < 0 ? null : Array.from({ length }, next);
+      case "%":
+        return Object.fromEntries(Array.from({ length }, () => [next(), next()]));
+      default:
+        throw new Error(type === "!" ? take(at + length) : line);
     }
   };
   return next();
@@ -87,7 +108,11 @@ export async function run(words, { db = session.db, signal } = {}) {
   return parse(await post(`command/${db}`, line, signal));
 }
 
-/** Runs a command that answers as INFO does. @param {Words} words @returns {Promise<Record<string, string>>} */
+/**
+ * Runs a command that answers as INFO does.
+ * @param {Words} words
+ * @returns {Promise<Record<string, string>>}
+ */
 export async function fieldsOf(words) {
   /** @type {string} */
   const text = await run(words);

@@ -13,7 +13,9 @@ export function decode(bytes) {
   try {
     return strict.decode(bytes);
   } catch {
-    return Array.from(bytes, (byte) => String.fromCharCode(byte < 128 ? byte : ESCAPED_BYTES + byte)).join("");
+    return Array.from(bytes, (byte) => String.fromCharCode(byte < 128 ? byte : ESCAPED_BYTES + byte)).join(
+      "",
+    );
   }
 }
 
@@ -24,16 +26,24 @@ export function decodeHex(hex) {
 
 /** @param {string} character */
 function spell(character) {
-  const bytes = /\p{Cs}/u.test(character) ? [character.charCodeAt(0) & 0xff] : new TextEncoder().encode(character);
+  const bytes = /\p{Cs}/u.test(character)
+    ? [character.charCodeAt(0) & 0xff]
+    : new TextEncoder().encode(character);
   return Array.from(bytes, (byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("");
 }
 
-/** Spells hidden characters as \xNN, as the proxy's log does. @param {string} text */
+/**
+ * Spells hidden characters as \xNN, as the proxy's log does.
+ * @param {string} text
+ */
 export function printable(text) {
   return text.replace(HIDDEN, spell);
 }
 
-/** The word as redis-cli and the settings file read it. @param {string | number} word */
+/**
+ * The word as redis-cli and the settings file read it.
+ * @param {string | number} word
+ */
 export function quote(word) {
   const text = String(word);
   return /^[!$-&(-[\]-~]+$/.test(text) ? text : `"${printable(text.replace(/["\\]/g, "\\$&"))}"`;
@@ -49,7 +59,11 @@ export function count(number) {
   return Math.round(Number(number)).toLocaleString("en-US");
 }
 
-/** As "1 key" or "2,000 keys". @param {number} number @param {string} noun */
+/**
+ * As "1 key" or "2,000 keys".
+ * @param {number} number
+ * @param {string} noun
+ */
 export function counted(number, noun) {
   return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
@@ -63,12 +77,20 @@ export function size(bytes) {
 /** @param {number} ms */
 export function duration(ms) {
   /** @type {[string, number][]} */
-  const units = [["day", 86400e3], ["hour", 3600e3], ["minute", 60e3], ["second", 1e3]];
+  const units = [
+    ["day", 86400e3],
+    ["hour", 3600e3],
+    ["minute", 60e3],
+    ["second", 1e3],
+  ];
   const unit = units.find(([, length]) => ms >= 2 * length || (ms >= length && ms % length === 0));
   return unit ? counted(Math.round(ms / unit[1]), unit[0]) : `${count(ms)} ms`;
 }
 
-/** As "3 minutes ago" or "in 2 days". @param {number} unixMs */
+/**
+ * As "3 minutes ago" or "in 2 days".
+ * @param {number} unixMs
+ */
 export function fromNow(unixMs) {
   const ahead = unixMs - Date.now();
   if (Math.abs(ahead) < 2000) return "now";
@@ -80,10 +102,16 @@ export function date(unixMs) {
   return new Date(unixMs).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" });
 }
 
-/** The first word of a line that the proxy has quoted, such as a rule's pattern. @param {string} line */
+/**
+ * The first word of a line that the proxy has quoted, such as a rule's pattern.
+ * @param {string} line
+ */
 export function firstWord(line) {
   const quoted = /^"((?:[^"\\]|\\.)*)"/.exec(line)?.[1];
   if (quoted === undefined) return line.split(" ")[0];
-  return decode(Uint8Array.from(quoted.matchAll(/\\x(..)|\\?(.)/g),
-    ([, hex, character]) => (hex ? parseInt(hex, 16) : character.charCodeAt(0))));
+  return decode(
+    Uint8Array.from(quoted.matchAll(/\\x(..)|\\?(.)/g), ([, hex, character]) =>
+      hex ? parseInt(hex, 16) : character.charCodeAt(0),
+    ),
+  );
 }

@@ -16,7 +16,7 @@ function nodesOf(contents) {
 }
 
 /**
- * Makes an element from "tag.class.class". A function is a handler, and an attribute that is false is left out.
+ * Makes an element from "tag.class.class". A function is a handler, and a false attribute is left out.
  * @param {string} selector
  * @param {Record<string, any>} [attributes]
  * @param {Content[]} contents
@@ -38,8 +38,11 @@ export function el(selector, attributes = {}, ...contents) {
 
 /** @param {Node} old @param {Node} fresh */
 function update(old, fresh) {
-  if (!(old instanceof Element && fresh instanceof Element) || old.tagName !== fresh.tagName ||
-      old.getAttribute("data-id") !== fresh.getAttribute("data-id")) {
+  if (
+    !(old instanceof Element && fresh instanceof Element) ||
+    old.tagName !== fresh.tagName ||
+    old.getAttribute("data-id") !== fresh.getAttribute("data-id")
+  ) {
     if (!old.isEqualNode(fresh)) old.parentNode?.replaceChild(fresh, old);
     return;
   }
@@ -73,12 +76,13 @@ export function fill(parent, ...contents) {
 export function poll(signal, pauseMs, work) {
   let timer = 0;
   let last = Promise.resolve();
-  const again = () => (last = last.then(async () => {
-    clearTimeout(timer);
-    if (signal.aborted || document.hidden) return;
-    await work().catch(reportError);
-    timer = setTimeout(again, pauseMs());
-  }));
+  const again = () =>
+    (last = last.then(async () => {
+      clearTimeout(timer);
+      if (signal.aborted || document.hidden) return;
+      await work().catch(reportError);
+      timer = setTimeout(again, pauseMs());
+    }));
   document.addEventListener("visibilitychange", again, { signal });
   again();
   return again;
@@ -106,15 +110,31 @@ export function figure(label, value, detail) {
 
 /** @param {"good" | "warn" | "bad" | "plain"} tone @param {string} title @param {Content[]} contents */
 export function notice(tone, title, ...contents) {
-  return el(`div.notice.${tone}`, { role: tone === "bad" ? "alert" : "status" },
-    el("b", {}, title), ...contents.map((content) => content && el("div", {}, content)));
+  return el(
+    `div.notice.${tone}`,
+    { role: tone === "bad" ? "alert" : "status" },
+    el("b", {}, title),
+    ...contents.map((content) => content && el("div", {}, content)),
+  );
+}
+
+/** @param {string} reason */
+export function unreachable(reason) {
+  const remedy = "Check that it runs, and the setting upstream. The proxy keeps trying.";
+  return notice("bad", "Redis cannot be reached", reason, remedy);
 }
 
 /** @param {Error} error */
 export function failure(error) {
   if (error.name === "AbortError") return notice("plain", "Stopped");
+  if (error.message.includes("cannot reach Redis")) return unreachable(error.message.replace("LOADING ", ""));
   if (!error.message.startsWith("NOPERM")) return notice("bad", "That did not work", error.message);
-  return notice("warn", "Your Redis user may not do this", error.message, "Sign in as a user who has that right.");
+  return notice(
+    "warn",
+    "Your Redis user may not do this",
+    error.message,
+    "Sign in as a user who has that right.",
+  );
 }
 
 /** @param {string} title @param {Content[]} contents */
@@ -134,27 +154,68 @@ export function loading(text = "Loading…") {
  */
 export function table(headings, items, idOf, cellsOf) {
   const side = (/** @type {number} */ i) => (headings[i].startsWith("#") ? "" : ".left");
-  return el("div.scroll", {}, el("table", {},
-    el("thead", {}, el("tr", {}, headings.map((text, i) => el(`th${side(i)}`, {}, text.replace("#", ""))))),
-    el("tbody", {}, items.map((item) => el("tr", { "data-id": idOf(item) },
-      cellsOf(item).map((cell, i) => el(`td${side(i)}`, {}, cell)))))));
+  return el(
+    "div.scroll",
+    {},
+    el(
+      "table",
+      {},
+      el(
+        "thead",
+        {},
+        el(
+          "tr",
+          {},
+          headings.map((text, i) => el(`th${side(i)}`, {}, text.replace("#", ""))),
+        ),
+      ),
+      el(
+        "tbody",
+        {},
+        items.map((item) =>
+          el(
+            "tr",
+            { "data-id": idOf(item) },
+            cellsOf(item).map((cell, i) => el(`td${side(i)}`, {}, cell)),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
-/** Leaves out the entries that have no value. @param {Record<string, Content>} entries */
+/**
+ * Leaves out the entries that have no value.
+ * @param {Record<string, Content>} entries
+ */
 export function facts(entries) {
-  return el("dl", {}, Object.entries(entries).map(([term, value]) =>
-    (value ? [el("dt", {}, term), el("dd", {}, value)] : null)));
+  return el(
+    "dl",
+    {},
+    Object.entries(entries).map(([term, value]) =>
+      value ? [el("dt", {}, term), el("dd", {}, value)] : null,
+    ),
+  );
 }
 
-/** @param {string} label @param {number | undefined} percent Unknown, the bar only shows that work goes on. */
+/**
+ * @param {string} label
+ * @param {number | undefined} percent Unknown, the bar only shows that work goes on.
+ */
 export function progress(label, percent) {
   return el("progress", { "aria-label": label, max: 100, value: percent ?? false });
 }
 
-/** A line that can be copied. @param {string} text */
+/**
+ * A line that can be copied.
+ * @param {string} text
+ */
 export function copyable(text) {
-  const copy = () => navigator.clipboard.writeText(text).then(
-    () => toast("Copied"), () => toast("The browser refused to copy. Select the text instead."));
+  const copy = () =>
+    navigator.clipboard.writeText(text).then(
+      () => toast("Copied"),
+      () => toast("The browser refused to copy. Select the text instead."),
+    );
   return el("div.copyable", {}, el("pre", {}, text), button("Copy", copy, "quiet"));
 }
 
@@ -197,7 +258,11 @@ export function input(attributes) {
 
 /** @param {string} name @param {Record<string, string>} labels By value. @returns {HTMLSelectElement} */
 export function select(name, labels) {
-  return el("select", { name }, Object.entries(labels).map(([value, label]) => el("option", { value }, label)));
+  return el(
+    "select",
+    { name },
+    Object.entries(labels).map(([value, label]) => el("option", { value }, label)),
+  );
 }
 
 /** @param {() => unknown} submit @param {Content[]} contents @returns {HTMLFormElement} */
@@ -228,8 +293,17 @@ export function openDialog(style, title) {
   const body = el("div.stack");
   const lifetime = new AbortController();
   /** @type {HTMLDialogElement} */
-  const dialog = el(`dialog.${style}`, {},
-    el("header", {}, el("h2", {}, title), button("Close", () => dialog.close(), "quiet")), body);
+  const dialog = el(
+    `dialog.${style}`,
+    {},
+    el(
+      "header",
+      {},
+      el("h2", {}, title),
+      button("Close", () => dialog.close(), "quiet"),
+    ),
+    body,
+  );
   dialog.setAttribute("aria-label", dialog.querySelector("h2")?.textContent ?? "");
   dialog.onclose = () => {
     lifetime.abort();
@@ -250,20 +324,29 @@ export function confirmAndRun({ title, text, action, words, db, destroys }) {
   const dialog = openDialog("question", title);
   const outcome = el("div");
   return new Promise((resolve) => {
-    const agree = button(action, async () => {
-      agree.disabled = true;
-      fill(outcome, loading("Working… Closing this ends it."));
-      try {
-        resolve(await run(words, { db, signal: dialog.signal }));
-        dialog.close();
-      } catch (error) {
-        fill(outcome, failure(/** @type {Error} */ (error)));
-        agree.disabled = false;
-      }
-    }, destroys ? "danger" : "primary");
+    const agree = button(
+      action,
+      async () => {
+        agree.disabled = true;
+        fill(outcome, loading("Working… Closing this ends it."));
+        try {
+          resolve(await run(words, { db, signal: dialog.signal }));
+          dialog.close();
+        } catch (error) {
+          fill(outcome, failure(/** @type {Error} */ (error)));
+          agree.disabled = false;
+        }
+      },
+      destroys ? "danger" : "primary",
+    );
     dialog.signal.addEventListener("abort", () => resolve(undefined));
-    fill(dialog.body, el("div.stack", {}, text), copyable(lineOf(words)), outcome,
-      el("div.row.end", {}, button("Not now", dialog.close), agree));
+    fill(
+      dialog.body,
+      el("div.stack", {}, text),
+      copyable(lineOf(words)),
+      outcome,
+      el("div.row.end", {}, button("Not now", dialog.close), agree),
+    );
   });
 }
 
@@ -275,7 +358,10 @@ export async function act(words, describe) {
   try {
     toast(describe(await run(words)));
   } catch (error) {
-    fill(openDialog("question", "The command failed").body, copyable(lineOf(words)),
-      failure(/** @type {Error} */ (error)));
+    fill(
+      openDialog("question", "The command failed").body,
+      copyable(lineOf(words)),
+      failure(/** @type {Error} */ (error)),
+    );
   }
 }
