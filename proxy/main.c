@@ -5,12 +5,12 @@
 #include "base/loop.h"
 #include "console/console.h"
 #include "coord/shared.h"
+#include "lcn/upkeep.h"
 #include "lifecycle/lifecycle.h"
 #include "net/tls.h"
 #include "periodic.h"
 #include "relay/relay.h"
 #include "report/report.h"
-#include "stamp/usage.h"
 #include "tasks/tasks.h"
 #include "upstream/facts.h"
 #include "upstream/monitor.h"
@@ -49,6 +49,7 @@ static void on_stop_signal(evutil_socket_t number, short events, void *context)
     }
     log_info("stopping on SIG%s", sigabbrev_np(number));
     stop_by_us = clock_now_us() + settings->shutdown_timeout_ms * MILLISECOND_US;
+    upkeep_stop();
     lifecycle_stop();
     timeouts_stop();
     admin_stop();
@@ -117,7 +118,7 @@ static int serve(void)
     settings_on_change(apply_settings);
     handle_signals();
     monitor_start();
-    stamp_usage_start();
+    upkeep_start();
     lifecycle_start();
     report_start();
     timeouts_start();

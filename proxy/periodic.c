@@ -6,7 +6,9 @@
 #include "console/console.h"
 #include "coord/lease.h"
 #include "coord/shared.h"
+#include "lcn/upkeep.h"
 #include "pass/history.h"
+#include "stamp/memory.h"
 #include "upstream/facts.h"
 #include "upstream/key_watch.h"
 #include "upstream/monitor.h"
@@ -37,6 +39,9 @@ static const struct chore {
     {100, ALWAYS, .run = leases_tend},
     {100, WRITABLE, .run = history_tend},
     {1000, ALWAYS, .run = traffic_sample},
+    {.condition = READABLE, .run_for_master = stamp_memory_read_facts},
+    {.condition = READABLE, .run_for_master = upkeep_tend},
+    {100, READABLE, .run = upkeep_meet_masters},
 };
 
 static int64_t due_us[COUNT_OF(chores)];

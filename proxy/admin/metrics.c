@@ -7,7 +7,7 @@
 #include "lifecycle/lifecycle.h"
 #include "relay/relay.h"
 #include "settings/settings.h"
-#include "stamp/metrics.h"
+#include "stamp/memory.h"
 #include "upstream/commands.h"
 #include "upstream/facts.h"
 #include "upstream/topology.h"

@@ -72,8 +72,10 @@ static void run_on_each_slot(void *context, const char *refusal, const char *err
                                     .slot = keys->at[i].slot,
                                     .follow_ask = true};
         control_call_add_own_key(&call, OWN_STAMPS);
-        if (lookup->right == RIGHT_TO_WRITE)
+        if (lookup->right == RIGHT_TO_WRITE) {
             feed_add_argument(&call.words, topology_node(call.slot), call.db);
+            stamp_memory_add_term(&call.words, topology_node(call.slot));
+        }
         for (; i < keys->count && keys->at[i].slot == call.slot; i++)
             words_add(&call.words, keys->at[i].key);
         gather_expect(&lookup->gather);

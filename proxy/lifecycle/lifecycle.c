@@ -3,7 +3,6 @@
 #include "archive/archive.h"
 #include "archive/disk.h"
 #include "feed/changes.h"
-#include "lcn/clearing.h"
 #include "lifecycle/lcn.h"
 #include "pass/pass.h"
 #include "sweep/background.h"
@@ -46,14 +45,12 @@ void lifecycle_start(void)
     archive_start();
     background_start();
     exists_start();
-    clearing_start();
     changes_start();
 }
 
 void lifecycle_stop(void)
 {
     background_stop();
-    clearing_stop();
     changes_stop();
     pass_stop_all("ERR the proxy is shutting down");
 }

@@ -36,7 +36,6 @@ void lifecycle_list_metrics(const struct metrics_report *report)
     COUNTER("sweep_log_failures", sweeper->log_failures,
             "Keys kept because the sweep log could not be written.");
     COUNTER("stamps_checked", sweeper->stamps_checked, "Stamps that passes looked at.");
-    COUNTER("stamps_dropped", sweeper->stamps_dropped, "Stamps removed because their key was gone.");
     COUNTER("stamps_damaged", sweeper->stamps_damaged,
             "Stamps that could not be read; their keys were kept.");
     COUNTER("keys_archived", sweeper->keys_archived, "Keys written to the archive.");

@@ -119,26 +119,31 @@ const struct kind kind_size = {
     .format = format_size,
 };
 
-static bool parse_size_limit(const struct given *given, void *value)
+static bool parse_stamp_limit(const struct given *given, void *value)
 {
-    return limit_parse(given->words.at[0], units_parse_size, value);
+    struct stamp_limit *limit = value;
+    limit->is_auto = slice_is(given->words.at[0], "auto");
+    return limit->is_auto || limit_parse(given->words.at[0], units_parse_size, &limit->kept);
 }
 
-static void format_size_limit(const void *value, struct buffer *out)
+static void format_stamp_limit(const void *value, struct buffer *out)
 {
-    const struct limit *limit = value;
-    if (limit->percent > 0)
-        buffer_printf(out, "%g%%", limit->percent);
+    const struct stamp_limit *limit = value;
+    if (limit->is_auto)
+        buffer_printf(out, "auto");
+    else if (limit->kept.percent > 0)
+        buffer_printf(out, "%g%%", limit->kept.percent);
     else
-        format_size(&limit->amount, out);
+        format_size(&limit->kept.amount, out);
 }
 
-const struct kind kind_size_limit = {
-    .placeholder = "N%|SIZE",
-    .accepts = "a percentage up to 100%, a size (bytes, or a number with kb, mb or gb), or 0 for no limit",
-    .size = sizeof(struct limit),
-    .parse = parse_size_limit,
-    .format = format_size_limit,
+const struct kind kind_stamp_limit = {
+    .placeholder = "auto|N%|SIZE",
+    .accepts =
+        "auto, a percentage up to 100%, a size (bytes, or a number with kb, mb or gb), or 0 for no limit",
+    .size = sizeof(struct stamp_limit),
+    .parse = parse_stamp_limit,
+    .format = format_stamp_limit,
 };
 
 /* Whoever writes 0 may mean "no limit" or "nothing at all", and a wrong guess would delete keys. */

@@ -9,6 +9,12 @@ struct limit {
     double percent; /* at most one of the two is not 0 */
 };
 
+/* stamp-memory-limit */
+struct stamp_limit {
+    bool is_auto;
+    struct limit kept; /* the room that stamps may keep, unless it is auto */
+};
+
 /* Reads `N%`, from 0 to 100 with up to three decimals, or else an amount by `read`. Never negative. */
 MUST_CHECK bool limit_parse(struct slice text, bool (*read)(struct slice, int64_t *), struct limit *limit);
 

@@ -66,8 +66,9 @@ struct settings {
     int64_t subscriber_buffer_limit;
     int64_t total_buffer_limit;
 
-    struct args no_stamp;            /* glob patterns */
-    struct limit stamp_memory_limit; /* bytes, or a share of maxmemory */
+    struct args no_stamp; /* glob patterns */
+    struct stamp_limit stamp_memory_limit;
+    int64_t stamp_pack_after_ms;
     struct args observe;          /* prefixes without their final *, which may be empty, repeat or overlap */
     int64_t changes_retention_ms; /* 0 is off */
     int64_t changes_max_memory;

@@ -99,9 +99,11 @@ const struct setting setting_table[] = {
 
     {"no-stamp", &kind_patterns, AT(no_stamp), NULL, CHANGE_LIVE,
      .help = "Writes to matching keys take no number and leave no stamp. May repeat."},
-    {"stamp-memory-limit", &kind_size_limit, AT(stamp_memory_limit), "25%", CHANGE_LIVE,
-     .help =
-         "While Redis is over 90% full and stamps take more than this, new keys get none; 0 is no limit."},
+    {"stamp-memory-limit", &kind_stamp_limit, AT(stamp_memory_limit), "auto", CHANGE_LIVE,
+     .help = "Room that stamps may keep in a nearly full Redis. With auto they take only spare room; 0 is no "
+             "limit."},
+    {"stamp-pack-after", &kind_duration, AT(stamp_pack_after_ms), "1h", CHANGE_LIVE,
+     "A stamp that old is packed into under 30 bytes; sooner when room is short.", "0", "3650d"},
     {"observe", &kind_prefixes, AT(observe), NULL, CHANGE_LIVE,
      .help = "Also stamps these keys when they change past the proxy, expire or are evicted. May repeat."},
     {"changes-retention", &kind_duration, AT(changes_retention_ms), "0", CHANGE_LIVE,

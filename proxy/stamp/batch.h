@@ -22,7 +22,6 @@ enum stamp_batch_state {
     BATCH_GATHERING,
     BATCH_SENT,
     BATCH_STAMPED,
-    BATCH_PARTIAL, /* memory was full, so stamps were renewed but none was added */
     BATCH_FAILED,
 };
 
@@ -42,6 +41,7 @@ struct stamp_batch {
     bool has_multi_key_write; /* that is not exempt */
     struct words pins;        /* from pins_take */
     struct node *node;
+    bool has_short_script;
 
     int references;
     int64_t opened_us, sent_us, answered_us;
@@ -75,10 +75,12 @@ uint32_t stamp_batch_encode_inline(struct stamp_batch *batch, struct buffer *out
 /* The batch as a call on the control connection. */
 struct control_call stamp_batch_control_call(struct stamp_batch *batch);
 
-/* One of these ends every batch, and sets its state. */
+/* A placeholder's `stays_open`. */
+bool stamp_batch_stays_open(struct placeholder *placeholder, const struct connection *connection);
+
+/* These set the batch's state. */
 void stamp_batch_take_inline_replies(struct stamp_batch *batch, struct slice replies);
 void stamp_batch_take_control_reply(struct stamp_batch *batch, const redisReply *reply);
-void stamp_batch_take_loss(struct stamp_batch *batch);
 
 /* Whether this is the text of a script that is sent inline. */
 bool stamp_batch_is_script(struct slice source);

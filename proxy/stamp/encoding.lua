@@ -5,6 +5,7 @@
 local OWN_PREFIX = '__lcnproxy:'
 local COUNTER = '__lcnproxy:counter'
 local STAMP_SIZE = 13
+local MOST_KEYS = 2000 -- in one command: Lua cannot unpack much more than four times this
 
 local function pack_stamp(lcn, written_ms)
     return struct.pack('>I7I6', lcn, written_ms)

@@ -3,7 +3,7 @@
  * BLMOVE may wait for hours and then write at once, long after its stamp. So its keys are pinned in Redis,
  * by the script that stamps them, and no sweep deletes a pinned key. All of this proxy's waiters on a key
  * share one pin, which is renewed while any of them waits and lapses soon after a kill. Each renewal also
- * brings the key's stamp up to date, for proxies of version 0.1, which know nothing of pins. */
+ * brings the key's stamp up to date, in case the write lands just as the proxy is killed. */
 #pragma once
 
 #include "resp/writer.h"

@@ -8,9 +8,10 @@ lift_memory_check(stamps)
 for i = 1, #ARGV, 4 do
     local key = ARGV[i]
     set_pin(stamps, key, ARGV[i + 1], ARGV[i + 2] == '1', now_ms)
-    if ARGV[i + 3] == '1' and read_stamp(stamps, key) then
+    local last = ARGV[i + 3] == '1' and read_stamp(stamps, key)
+    if last then
         -- Waiting takes no new number, which would make all other keys look older to LAG.
-        local lcn = in_cluster(stamps) and take_number(stamps, now_us) or read_counter(stamps)
-        write_stamps(stamps, {key}, {pack_stamp(lcn, now_ms)})
+        local lcn = in_cluster(stamps) and math.max(now_us, last) or read_counter(stamps)
+        renew_in_place(stamps, {key}, {pack_stamp(lcn, now_ms)})
     end
 end

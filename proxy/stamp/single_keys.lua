@@ -1,17 +1,18 @@
--- The common batch: writes of one key each, outside a Cluster. ARGV holds the keys, in order.
--- This is the hot path, and EVAL hashes its text on every call, so it spells out what encoding.lua has.
--- Returns how many stamps are new, or -1 if memory was full so that it only renewed those that exist.
-local call,pack,keys,fields,stamps=redis.call,struct.pack,ARGV,{},KEYS[1]
-local last=redis.pcall('HINCRBY',stamps,'__lcnproxy:counter',#keys)
-if type(last)=='table' then
-    call('HDEL',stamps,'__lcnproxy:')
-    keys={}
-    for _,key in ipairs(ARGV) do keys[#keys+1]=call('HGET',stamps,key) and key or nil end
-    if #keys==0 then return -1 end
-    last=call('HINCRBY',stamps,'__lcnproxy:counter',#keys)
+-- The common batch: writes of one key each, outside a Cluster, with room to spare. ARGV holds the keys.
+-- This is the hot path, and EVAL hashes its text on every call, so it is terse and spells out encoding.lua.
+-- Returns how many stamps are new, or -1 if memory was full after all. Then it leaves out the keys that have no
+-- stamp, unless the hash has packed ones, which it cannot look into.
+local call,pack,k,h,f=redis.call,struct.pack,ARGV,KEYS[1],{}
+local n=redis.pcall('HINCRBY',h,'__lcnproxy:counter',#k)
+if type(n)=='table' then
+    call('HDEL',h,'__lcnproxy:')
+    k={}
+    for _,a in ipairs(ARGV) do k[#k+1]=(call('HGET',h,a) or call('HGET',h,'__lcnproxy:layout')) and a or nil end
+    if #k==0 then return -1 end
+    n=call('HINCRBY',h,'__lcnproxy:counter',#k)
 end
-local time=call('TIME')
-local now,before=time[1]*1000+time[2]/1000,last-#keys
-for i=1,#keys do fields[2*i-1]=keys[i] fields[2*i]=pack('>I7I6',before+i,now) end
-local new=call('HSET',stamps,unpack(fields))
-return keys==ARGV and new or -1
+local t=call('TIME')
+t,n=t[1]*1000+t[2]/1000,n-#k
+for i=1,#k do f[2*i-1]=k[i] f[2*i]=pack('>I7I6',n+i,t) end
+n=call('HSET',h,unpack(f))
+return k==ARGV and n or -1

@@ -1,25 +1,20 @@
--- single_keys.lua for a Cluster, with the same replies. ARGV holds a stamps hash and a key for each write.
--- Nearly every slot's counter is behind the clock, so nearly all writes share one number and one stamp.
-local call,args,COUNTER,new=redis.pcall,ARGV,'__lcnproxy:counter',0
-local time=redis.call('TIME')
-local now,full,failure=time[1]*1000000+time[2]
-local function encode(lcn) return string.format('%.0f',lcn),struct.pack('>I7I6',lcn,now/1000) end
-local usual_counter,usual_stamp=encode(now)
-for i=1,#args,2 do
-    local stamps,key,counter,stamp=args[i],args[i+1],usual_counter,usual_stamp
-    local last=call('HGET',stamps,COUNTER)
-    -- Comparing the digits as text costs less than reading them as a number.
-    if last and (#last~=#counter or last>=counter) and (tonumber(last) or 0)>=now then
-        counter,stamp=encode(last+1)
-    end
-    local added=not full and call('HSET',stamps,COUNTER,counter,key,stamp)
-    if added==0 or added==1 or added==2 then
-        new=new+added-(last and 0 or 1)
-    else
+-- single_keys.lua for a Cluster. ARGV holds the hash with the node's counter, the proxy's floor (batch.c), and
+-- then a stamps hash and a key for each write. Returns the same, and then the last number given out.
+local call,pack,a,C,new=redis.pcall,struct.pack,ARGV,'__lcnproxy:counter',0
+local t,full,failure=redis.call('TIME')
+t=t[1]*1000000+t[2]
+local n=math.max(t-1,tonumber(a[2]),tonumber(call('HGET',a[1],C)) or 0)
+t=t/1000
+for i=3,#a,2 do
+    n=n+1
+    local r=not full and call('HSET',a[i],a[i+1],pack('>I7I6',n,t))
+    if r==1 then new=new+1 elseif r~=0 then
         -- One slot that fails must not keep the others from being stamped ahead of their writes.
-        full=call('HDEL',stamps,'__lcnproxy:')
-        added=call('HGET',stamps,key) and call('HSET',stamps,COUNTER,counter,key,stamp)
-        if type(added)=='table' then failure=added end
+        full=call('HDEL',a[i],'__lcnproxy:') and -1
+        r=(call('HGET',a[i],a[i+1]) or call('HGET',a[i],'__lcnproxy:layout')) and
+            call('HSET',a[i],a[i+1],pack('>I7I6',n,t))
+        if type(r)=='table' then failure=r end
     end
 end
-return failure or full and -1 or new
+call('HSET',a[1],C,string.format('%d',n))
+return failure or {full or new,n}

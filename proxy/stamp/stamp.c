@@ -1,7 +1,16 @@
+/* stamp.c: every write through the proxy gives its keys a stamp, a rising number and Redis's time, before it
+ * runs.
+ *
+ * Stamps are fields of one hash for each database, or for each slot of a Cluster; format.lua has the layout.
+ * The writes that one loop turn sends on a connection form a batch (batch.c), and one script in front of them
+ * stamps them all. Redis runs a connection in order, so no write lands before its stamp. Each write holds a
+ * ticket, which says when its reply is in whether the stamp still stands or must be made again.
+ *
+ * memory.c keeps the stamps to Redis's spare room, and pins.c protects the keys of writes that block.
+ * Clearing and packing stamps is background work, in proxy/lcn/. */
 #include "stamp/stamp.h"
 
 #include "base/quoted.h"
-#include "stamp/lingering.h"
 #include "stamp/pins.h"
 #include "stamp/recording.h"
 
@@ -114,7 +123,7 @@ static void on_inline_failure(struct exchange *exchange, const struct connection
 {
     (void)failure; /* the writes behind it fail with it */
     struct stamp_batch *batch = CONTAINER_OF(exchange, struct stamp_batch, placeholder.exchange);
-    stamp_batch_take_loss(batch);
+    batch->state = BATCH_FAILED;
     release_batch(batch);
 }
 
@@ -134,7 +143,7 @@ static struct stamp_batch *inline_batch(struct connection *connection, int db)
     batch->connection = connection;
     batch->node = connection->node;
     batch->placeholder = (struct placeholder){
-        .exchange.handlers = &handlers, .write = write_commands, .stays_open = lingering_stays_open};
+        .exchange.handlers = &handlers, .write = write_commands, .stays_open = stamp_batch_stays_open};
     connection_reserve(connection, &batch->placeholder);
     return batch;
 }
@@ -308,7 +317,7 @@ size_t stamp_needed_commands(struct words commands[STAMP_MOST_NEEDED_COMMANDS])
     struct words needed[] = {WORDS("EVAL", "", "1", stamps), WORDS("TIME"),
                              WORDS("HSET", stamps, "", ""),  WORDS("HINCRBY", stamps, "", "1"),
                              WORDS("HGET", stamps, ""),      WORDS("HDEL", stamps, ""),
-                             WORDS("HLEN", stamps)};
+                             WORDS("HLEN", stamps),          WORDS("HMGET", stamps, "")};
     static_assert(COUNT_OF(needed) <= STAMP_MOST_NEEDED_COMMANDS, "raise STAMP_MOST_NEEDED_COMMANDS");
     memcpy(commands, needed, sizeof needed);
     return COUNT_OF(needed);
@@ -326,8 +335,6 @@ void stamp_encode_touch(int slot, struct buffer *out)
 
 bool stamp_is_monitored_command(struct slice command)
 {
-    if (slice_starts_with(command, SLICE("\"HDEL\" \"" OWN_PREFIX)))
-        return true;
     if (slice_take_prefix(&command, "\"EVALSHA\" \""))
         return stamp_recorder->is_script(command);
     struct buffer source = {0};

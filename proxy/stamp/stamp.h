@@ -9,6 +9,7 @@
 #pragma once
 
 #include "stamp/batch.h"
+#include "stamp/memory.h"
 
 enum {
     STAMP_MOST_NEEDED_COMMANDS = 8,

@@ -68,8 +68,10 @@ static void release(struct request *request)
     request->client->reply_bytes -= request->reply_charged;
     if (request->session)
         session_release(request->session);
-    if (request->stamping != STAMPING_NONE)
+    if (request->stamping != STAMPING_NONE) {
         stamp_release(&request->stamp);
+        stamp_memory_release(&request->claim);
+    }
     buffer_free(&request->reply);
     buffer_free(&request->kept);
     buffer_free(&request->rewritten);

@@ -28,7 +28,7 @@ enum request_state {
     REQUEST_WAITING,  /* Redis is away: see forward/outage.c */
     REQUEST_PAUSED,   /* Redis did not run it, and is given a moment before it is asked again */
     REQUEST_CHECKING, /* Redis is asked whether the user may make this write */
-    REQUEST_STAMPING, /* the control connection makes its stamp */
+    REQUEST_STAMPING, /* the control connection makes its stamp, or room for it */
     REQUEST_READY,
 
     REQUEST_TRAILING,   /* it waits for the replies to earlier requests, and holds back nothing */
@@ -87,6 +87,7 @@ struct request {
     struct gather gather;
     struct redirect redirect;
     struct stamp_ticket stamp;
+    struct memory_claim claim;
     struct exchange exchange;
     struct request *prev, *next;
     char short_frame[160]; /* for the observer too. It is last, since it alone does not start zeroed */

@@ -419,6 +419,20 @@ static bool is_dispensable(const struct request *request)
            topology_node(NO_SLOT) != request->node;
 }
 
+static bool needs_stamp_ahead(const struct request *request)
+{
+    return !may_stamp_inline(request->client) || destination_of(request) != request->db;
+}
+
+static void on_room_made(struct memory_claim *claim)
+{
+    struct request *request = CONTAINER_OF(claim, struct request, claim);
+    if (request->client->state < CLIENT_STRANDED && needs_stamp_ahead(request))
+        stamp_then_send(request);
+    else
+        become_ready(request);
+}
+
 void forward_request(struct request *request)
 {
     struct client *client = request->client;
@@ -426,7 +440,10 @@ void forward_request(struct request *request)
         !is_dispensable(request)) {
         wait_for_redis(request);
     } else if (request->stamping != STAMPING_NONE &&
-               (!may_stamp_inline(client) || destination_of(request) != request->db)) {
+               !stamp_memory_claim(&request->claim, request->node, request->frame.size, on_room_made)) {
+        request_keep(request);
+        request_move(request, REQUEST_STAMPING);
+    } else if (request->stamping != STAMPING_NONE && needs_stamp_ahead(request)) {
         stamp_then_send(request);
     } else if (client->unsent > 0 || client->state >= CLIENT_STRANDED) {
         request_keep(request);

@@ -104,7 +104,7 @@ def test_stamps_are_withheld_only_while_redis_is_nearly_full_and_they_are_over_t
 
 def test_no_live_key_is_swept_while_the_limit_comes_and_goes(redis, start_proxy):
     redis.call("SETRANGE", "ballast", 10_000_000, "x")
-    limited, sweeping = start_proxy(redis, stamp_memory_limit="1kb"), start_proxy(redis)
+    limited, sweeping = start_proxy(redis, stamp_memory_limit="1kb"), start_proxy(redis, stamp_memory_limit=0)
     client, live = limited.connect(), []
     for turn in range(1000):
         fill_to(redis, 0.95 if turn % 2 else 0.5)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from integration.stamping.helpers import STAMPS, calls_of, stamped
+from integration.stamping.helpers import STAMPS, stamped
 from support import commands
 from support.acl import add_app_user
 
@@ -28,11 +28,11 @@ def test_a_write_removes_the_stamp_that_another_proxy_gave(servers, start_proxy,
     assert proxy.stats()["stamp_failures"] == 0
 
 
-def test_exempt_writes_take_no_number_and_run_no_script(redis, direct, start_proxy):
+def test_exempt_writes_take_no_number_and_store_nothing(redis, direct, start_proxy):
     proxy = start_proxy(redis, no_stamp=PATTERNS)
     client = proxy.connect()
     client.pipeline(commands("SET app:tmp:a v; MSET app:tmp:b v x.lock v; DEL app:tmp:a"))
-    assert direct("EXISTS", STAMPS) == calls_of(redis, "eval") == proxy.stats()["writes_stamped"] == 0
+    assert direct("EXISTS", STAMPS) == proxy.stats()["writes_stamped"] == 0
     client.pipeline(commands("SET a v; SET x.lock v; MSET b v x.lock v c v; SET x.lock v; SET d v"))
     assert client.pipeline(["LCN", "GET", key] for key in [*"abcd", "x.lock"]) == [1, 2, 2, 3, None]
 

@@ -6,6 +6,7 @@ import pytest
 
 from support import as_dict, commands
 
+COUNTER = "__lcnproxy:counter"
 ONE_OF_EACH_TYPE = commands("""SET string v; RPUSH list v; HSET hash f v; SADD set m; ZADD zset 1 m;
     XADD stream * f v; SETBIT bits 7 1; PFADD counter m; GEOADD places 0 0 m""")
 
@@ -133,16 +134,23 @@ def test_lcn_is_refused_in_a_transaction_and_aborts_it(client):
     assert replies[2].startswith("ERR") and replies[3].startswith("EXECABORT") and replies[4] == 0
 
 
-def test_in_a_cluster_numbers_rise_within_a_slot_even_when_the_clock_is_behind(cluster, start_proxy):
-    client = start_proxy(cluster).connect()
+def test_in_a_cluster_numbers_rise_when_the_clock_steps_back_and_when_a_slot_moves(start_cluster, start_proxy):
+    cluster = start_cluster(masters=2)
+    client, other = start_proxy(cluster).connect(), start_proxy(cluster).connect()
     client("SET", "{a}first", "v")
     node = cluster.owner_of("{a}")
-    [stamps] = [name for name in node.call("KEYS", "*:stamps:*") if node.call("HEXISTS", name, "{a}first")]
-    ahead = node.call("HINCRBY", stamps, "__lcnproxy:counter", 10**9)
-    for count in 3, 40:
-        keys = [f"{{{tag}}}{n}" for n in range(count) for tag in ("ab" if count == 3 else "a")]
-        client.pipeline(("SET", key, "v") for key in keys)
-        assert numbers(client, [key for key in keys if "a" in key]) == [ahead + 1 + n for n in range(count)]
-        ahead += count
-    first, second, third = numbers(client, ["{b}0", "{b}1", "{b}2"])
-    assert first < second < third < ahead - 10**8
+    [counter] = [name for name in node.call("KEYS", "*:stamps:*") if node.call("HEXISTS", name, COUNTER)]
+    # This is how the node would look if its clock had just been set back by a thousand seconds.
+    ahead = node.call("HINCRBY", counter, COUNTER, 10**9)
+    for writer, count in (client, 3), (other, 40), (client, 1):
+        keys = [f"{{a}}{n}" for n in range(count)]
+        writer.pipeline(("SET", key, "v") for key in keys)
+        given = numbers(client, keys)
+        assert ahead < given[0] and given == sorted(set(given))
+        ahead = given[-1]
+    with cluster.migrating("{a}"):
+        pass
+    for write in commands("SET {a}0 v; SET {a}0 v; LCN TOUCH {a}0"):
+        client(*write)
+        before, ahead = ahead, client("LCN", "GET", "{a}0")
+        assert ahead > before

@@ -1,10 +1,8 @@
 """Dead stamps go when there are many, long before the next background sweep, and live ones are left alone."""
 
-import itertools
-
 import pytest
 
-from integration.stamping.helpers import STAMPS, burst, calls_of, masters_of, stamped
+from integration.stamping.helpers import STAMPS, burst, masters_of, stamped
 from integration.sweeping.helpers import names, plant
 from support import wait_until
 from support.acl import add_proxy_user
@@ -23,10 +21,8 @@ end
 
 
 def start_resting(start_proxy, upstream, **settings):
-    """A proxy whose first background sweep is over, and whose next is a day away."""
-    proxy = start_proxy(upstream, sweep_interval="1d", **settings)
-    wait_until(lambda: proxy.stats()["sweep_passes"] == 1)
-    return proxy
+    """A proxy that packs nothing, since these tests look at loose stamps."""
+    return start_proxy(upstream, stamp_pack_after="3650d", **settings)
 
 
 @pytest.mark.parametrize("kind", ["standalone", "distant", "cluster", "one slot"])
@@ -52,12 +48,12 @@ def test_many_dead_stamps_go_and_live_and_young_ones_stay(request, start_proxy, 
 
 
 def test_clearing_works_with_memory_full_and_in_any_database(redis, start_proxy):
-    start_resting(start_proxy, redis)
+    client = start_resting(start_proxy, redis).connect(db=7)
     database = redis.connect(db=7)
     plant(database, "k", 2000)
     database.pipeline([("DEL", *names("k", 1990)), ("CONFIG", "SET", "maxmemory", 1)])
     wait_until(lambda: database("HLEN", STAMPS) < 15)
-    assert None not in database("HMGET", STAMPS, *names("k", 2000)[1990:])
+    assert [client("LCN", "GET", key) for key in names("k", 2000)[1990:]] == list(range(1991, 2001))
 
 
 def test_each_cleared_stamp_is_reported_in_the_change_feed(redis, direct, start_proxy):
@@ -72,24 +68,3 @@ def test_each_cleared_stamp_is_reported_in_the_change_feed(redis, direct, start_
     assert gone == set(names("k", 900))
 
 
-def test_a_proxy_leaves_the_walk_to_the_one_that_has_the_lock(redis, direct, start_proxy):
-    proxy = start_resting(start_proxy, redis)
-    plant(direct, "k", 1000)
-
-    def hold_lock():
-        until_ms = int(direct("TIME")[0]) * 1000 + 3900
-        direct("HSET", STAMPS, "__lcnproxy:clearing", f"{until_ms} another proxy")
-
-    hold_lock()
-    direct("DEL", *names("k", 1000))
-    wait_until(lambda: hold_lock() or calls_of(redis, "hrandfield") >= 3)
-    assert proxy.stats()["stamps_dropped"] == 0
-    wait_until(lambda: stamped(redis) == set())
-
-
-def test_a_large_database_of_live_keys_is_not_walked(redis, direct, start_proxy):
-    plant(direct, "k", 40_000)
-    proxy = start_proxy(redis, sweep_interval="10ms")
-    client, serial = proxy.connect(), itertools.count()
-    wait_until(lambda: client("SET", next(serial), 1) and calls_of(redis, "hrandfield") >= 2)
-    assert proxy.stats()["sweep_passes"] > 1 and calls_of(redis, "hscan") == 0
