@@ -290,6 +290,58 @@ const struct kind kind_addresses = {
     .free = free_addresses,
 };
 
+static bool parse_replica(const struct given *given, struct slice word, struct replica_choice *choice)
+{
+    struct address address;
+    if (slice_is(word, "auto"))
+        return kind_complain(choice->is_chosen ? "auto cannot stand beside others" : NULL, given);
+    choice->is_chosen = true;
+    if (slice_is(word, "none"))
+        return true;
+    if (!kind_complain(address_parse(word, &address), given))
+        return false;
+    address_list_add(&choice->addresses, &address);
+    return true;
+}
+
+/* One word may hold several, as PROXY CONFIG GET shows them. */
+static bool parse_replicas(const struct given *given, void *value)
+{
+    size_t count = 0, keywords = 0;
+    for (size_t i = 0; i < given->words.count; i++) {
+        for (struct slice rest = given->words.at[i], word; slice_split(&rest, ' ', &word); count++) {
+            keywords += slice_is(word, "auto") || slice_is(word, "none");
+            if (!parse_replica(given, word, value))
+                return false;
+        }
+    }
+    return kind_complain(keywords > 0 && count > 1 ? "auto and none stand alone" : NULL, given) && count > 0;
+}
+
+static void format_replicas(const void *value, struct buffer *out)
+{
+    const struct replica_choice *choice = value;
+    if (choice->addresses.count > 0)
+        address_list_format(&choice->addresses, " ", out);
+    else
+        buffer_append(out, slice_of(choice->is_chosen ? "none" : "auto"));
+}
+
+static void free_replicas(void *value)
+{
+    free_addresses(&((struct replica_choice *)value)->addresses);
+}
+
+const struct kind kind_replicas = {
+    .placeholder = "ADDR",
+    .accepts = "auto, none, or addresses as host:port, [::1]:port or unix:PATH",
+    .size = sizeof(struct replica_choice),
+    .repeats = true,
+    .parse = parse_replicas,
+    .format = format_replicas,
+    .free = free_replicas,
+};
+
 static bool parse_announcement(const struct given *given, void *value)
 {
     struct announcement *announcement = value;

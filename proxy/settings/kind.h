@@ -25,8 +25,8 @@ struct kind {
 
 extern const struct kind kind_switch, kind_log_level, kind_number, kind_duration, kind_size, kind_name,
     kind_file, kind_secret, kind_key, kind_address, kind_addresses, kind_upstream, kind_rules,
-    kind_log_format, kind_auto_switch, kind_stamp_limit, kind_count_limit, kind_announcement, kind_patterns,
-    kind_keys, kind_prefixes;
+    kind_log_format, kind_auto_switch, kind_stamp_limit, kind_count_limit, kind_announcement, kind_replicas,
+    kind_patterns, kind_keys, kind_prefixes;
 
 /* For parsers: records `problem` unless it is NULL, and returns whether it was NULL. */
 bool kind_complain(const char *problem, const struct given *given);

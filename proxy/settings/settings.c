@@ -166,7 +166,10 @@ bool settings_drop_protection(struct slice pattern)
 static bool change_one(struct draft *draft, struct slice name, struct slice value, struct buffer *error)
 {
     const struct setting *setting = setting_find(name);
-    if (!setting || setting->change == CHANGE_LIVE)
+    /* The proxy signs in at the addresses that it is given, so only the file may name any. */
+    bool names_no_address =
+        setting && setting->kind == &kind_replicas && (slice_is(value, "auto") || slice_is(value, "none"));
+    if (!setting || setting->change == CHANGE_LIVE || names_no_address)
         return draft_set(draft, name, (struct args){&value, 1}, error);
     buffer_printf(error, "can't set immutable config '%s': change it in the file, then %s", setting->name,
                   setting->change == CHANGE_RELOAD ? "reload" : "restart");

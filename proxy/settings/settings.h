@@ -18,6 +18,11 @@ struct announcement {
     struct address address; /* with SWITCH_YES, and never a socket's path */
 };
 
+struct replica_choice {
+    bool is_chosen; /* else they are those that Redis lists */
+    struct address_list addresses;
+};
+
 /* A file or secret that is not set is NULL. */
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there is only one, and its order is for readers.
 struct settings {
@@ -77,6 +82,7 @@ struct settings {
     bool sweep_dryrun;
     struct limit sweep_max_deletes; /* keys, or a share of a database's keys */
     int64_t sweep_hold_after_ms;    /* 0 is off */
+    struct replica_choice sweep_replicas;
     char *sweep_log;
     int64_t sweep_interval_ms;
     int64_t sweep_time_percent;

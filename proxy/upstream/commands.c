@@ -48,6 +48,19 @@ static struct command *find_or_add(struct command **table, struct slice word)
     return command;
 }
 
+static bool only_inspects(struct slice name)
+{
+    static const char *const names[] = {"exists",      "type",     "ttl",        "pttl",        "expiretime",
+                                        "pexpiretime", "object",   "memory",     "watch",       "del",
+                                        "unlink",      "spublish", "ssubscribe", "sunsubscribe"};
+    struct slice container = name;
+    slice_split(&name, '|', &container);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (slice_is(container, names[i]))
+            return true;
+    return false;
+}
+
 static unsigned read_flags(struct slice name, const redisReply *listed)
 {
     static const struct {
@@ -64,7 +77,7 @@ static unsigned read_flags(struct slice name, const redisReply *listed)
         flags |= COMMAND_RUNS_CODE;
     for (size_t i = 0; i < COUNT_OF(known); i++)
         flags |= value_lists(listed, known[i].name) ? known[i].flag : 0;
-    return flags;
+    return flags | (only_inspects(name) ? COMMAND_INSPECTS : 0);
 }
 
 /* `names` are in their enum's order, between the default and "special". */

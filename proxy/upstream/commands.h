@@ -14,6 +14,7 @@ enum command_flag {
     COMMAND_NO_AUTH = 1 << 4,
     COMMAND_READS = 1 << 5,
     COMMAND_RUNS_CODE = 1 << 6, /* any script or function, read-only too: its reply can be any bytes */
+    COMMAND_INSPECTS = 1 << 7,  /* it names keys, but does not move their idle clocks, or ends them */
 };
 
 /* The server's tips on where a command without keys, or with keys in several slots, goes in a Cluster. */

@@ -392,7 +392,7 @@ static void on_dialled(void *context, int fd, const char *error)
     stream_open(&connection->stream, fd, address->tls ? tls_for_upstream(address) : NULL, &handlers);
     stats.upstream_connections++;
     stats.upstream_connects++;
-    connection->node->connects++;
+    connection->number = ++connection->node->connects;
     connection->state = CONNECTION_GREETING;
     greet(connection);
 }

@@ -64,6 +64,7 @@ struct connection {
     const struct connection_handlers *handlers;
     void *owner;
     int64_t server_id; /* as CLIENT ID would give it, once a HELLO has been answered */
+    int64_t number;    /* its place among the node's `connects`, from 1; 0 while it dials */
 
     /* The owner may set these at any time. */
     bool is_dedicated;   /* it has one client's state, so upkeep may send nothing on it */

@@ -21,6 +21,7 @@ local needs = {
     {ALL, 'EXISTS', key},
     {{HEALTH_SWEEPING}, 'HSCAN', key, 0},
     {{HEALTH_SWEEPING}, 'UNLINK', key},
+    {{HEALTH_SWEEPING}, 'TOUCH', key},
     {{HEALTH_DISPATCH}, 'ZADD', key, 0, 'member'},
     {{HEALTH_DISPATCH}, 'ZREM', key, 'member'},
     {{HEALTH_DISPATCH}, 'ZRANGE', key, 0, 0},
