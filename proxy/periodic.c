@@ -9,6 +9,8 @@
 #include "lcn/upkeep.h"
 #include "pass/history.h"
 #include "stamp/memory.h"
+#include "sweep/rules.h"
+#include "sweep/sweep.h"
 #include "upstream/facts.h"
 #include "upstream/key_watch.h"
 #include "upstream/monitor.h"
@@ -38,6 +40,9 @@ static const struct chore {
     {1000, READABLE, .run = shared_tend},
     {100, ALWAYS, .run = leases_tend},
     {100, WRITABLE, .run = history_tend},
+    {1000, READABLE, .run = publish_tend},
+    {100, WRITABLE, .run = background_tend},
+    {AFTER_CHECK, ALWAYS, .run = background_check_rules},
     {1000, ALWAYS, .run = traffic_sample},
     {.condition = READABLE, .run_for_master = stamp_memory_read_facts},
     {.condition = READABLE, .run_for_master = upkeep_tend},

@@ -5,9 +5,9 @@
 #include "feed/changes.h"
 #include "lifecycle/lcn.h"
 #include "pass/pass.h"
-#include "sweep/background.h"
 #include "sweep/control.h"
 #include "sweep/holds.h"
+#include "sweep/sweep.h"
 #include "use/exists.h"
 
 static const struct verb verbs[] = {
@@ -17,15 +17,6 @@ static const struct verb verbs[] = {
     {"CURRENT", 2, VERB_READONLY, lcn_current, "", "Return the last number given out."},
     {"TOUCH", -3, VERB_PIPELINED, lcn_touch, "<key> [<key> ...]",
      "Stamp the keys that exist, as a write would."},
-    {"SCAN", -3, VERB_READONLY, lcn_scan,
-     "<cursor> [MATCH <glob>] [ABOVE <n>] [<condition> ...] [UNSTAMPED] [RULES] [FORCE] [COUNT <n>]",
-     "Iterate over stamped keys and their numbers, or with RULES over those that the rules would delete."},
-    {"EXPLAIN", 3, VERB_READONLY, lcn_explain, "<key>",
-     "Say whether the rules would delete the key, why, and when."},
-    {"SWEEP", -2, 0, lcn_sweep,
-     "[MATCH <glob>] [<condition> ...] [UNSTAMPED] [RULES] [LIMIT <n>] [DRYRUN] [FORCE] [ASYNC]",
-     "Delete keys by the RULES, or that meet all of: BELOW <n>, LAG <n>, OLDER-THAN <duration>, UNUSED-FOR "
-     "<duration>."},
     {"RESTORE", -2, 0, lcn_restore, "[MATCH <glob>] [PASS <id>] [SINCE <duration>] [DRYRUN]",
      "Bring swept keys back from the archive. A key that exists is left alone."},
     {"ADOPT", -2, 0, lcn_adopt, "[MATCH <glob>] [BACKDATE] [ALL] [DRYRUN] [FORCE] [ASYNC]",
@@ -39,11 +30,11 @@ static const struct verb verbs[] = {
 void lifecycle_start(void)
 {
     verb_register("LCN", verbs, COUNT_OF(verbs));
+    sweep_start();
     sweep_control_start();
     holds_start();
     disk_start();
     archive_start();
-    background_start();
     exists_start();
     changes_start();
 }

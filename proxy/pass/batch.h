@@ -13,6 +13,7 @@ struct row {
         detail; /* text that a script needs with the key; all rows of a batch have one, or none has */
     int slot;
     int64_t lcn; /* only if a scan step was asked for numbers */
+    int kept;    /* an enum kept_reason; see sweep/rehearse.h */
     int type;    /* an enum key_type, and its memory: only after a rehearsal */
     int64_t bytes;
     struct limits limits;    /* that a sweep's script must find the key within */

@@ -1,4 +1,4 @@
 /* stage.h: new code uses walk.h. */
 #pragma once
 
-#include "pass/scan_step.h"
+#include "pass/walk.h"

@@ -77,11 +77,10 @@ static struct measurement read_measurement(struct slice fields)
     };
 }
 
-/* FORCE looks past the holds that LCN RESUME would end. */
 static struct ruling ruling_of(const struct walk *walk, struct slice key)
 {
-    struct options rules = options_default();
-    rules.given = OPTION_RULES | OPTION_FORCE;
+    struct proposal rules = PROPOSAL(BY_OWN_RULES);
+    rules.rehearses = true;
     return verdict_ruling(&(struct judge){&rules, walk->node, walk->db, &walk->snapshot}, key);
 }
 
@@ -94,8 +93,8 @@ static void on_queues_known(void *context, const char *error)
         struct measurement measurement = read_measurement(measured->at[i].detail);
         measurement.queue_system = keys[i].system;
         if (keys[i].system && measurement.rules_would_delete) {
-            const struct sweep_rule *rule = ruling_of(walk, keys[i].name).rule;
-            measurement.rules_would_delete = rule && job_queues_is_named_by(&keys[i], rule->pattern);
+            const struct sourced_rule *rule = ruling_of(walk, keys[i].name).proposer;
+            measurement.rules_would_delete = rule && job_queues_is_named_by(&keys[i], rule->rule->pattern);
         }
         findings_add(findings_of(walk), keys[i].name, &measurement);
         walk->pass->affected++;

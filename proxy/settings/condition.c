@@ -27,10 +27,8 @@ static int64_t value_of(const struct conditions *conditions, const struct condit
 static bool read_duration(const char *name, struct slice text, int64_t *value, struct buffer *error)
 {
     bool is_valid = units_parse_duration(text, value);
-    bool starts_as_number = text.size > 0 && (isdigit((unsigned char)text.data[0]) || text.data[0] == '.');
-    if (starts_as_number && text.data[text.size - 1] == 'M')
-        buffer_printf(error, "%s %.*s is ambiguous: write m for minutes, and give months in days, as 90d",
-                      name, SLICE_SHOWN(text));
+    if (!is_valid && units_duration_ambiguity(text))
+        buffer_printf(error, "%s: %s", name, units_duration_ambiguity(text));
     else if (!is_valid)
         buffer_printf(error, "%s needs a duration: a number with ms, s, m, h, d or w", name);
     else if (*value > 0 && !isalpha((unsigned char)text.data[text.size - 1]))

@@ -158,6 +158,11 @@ static bool parse_words(struct rule_list *rules, struct args words, struct buffe
         return false;
     }
 
+    if (words.at[0].size > GLOB_LONGEST) {
+        buffer_printf(error, "a pattern may have at most %d bytes", GLOB_LONGEST);
+        return false;
+    }
+
     struct buffer text = {0};
     line_quote(words.at[0], &text);
     for (size_t at = 1; at < words.count; at++)

@@ -1,240 +1,215 @@
-/* background.c: wait -> renew the holds -> ask each master for its databases -> take the sweep lock -> sweep
- * -> give the lock back. Whatever keeps it from sweeping, other than Redis being away, is reported as health.
- */
-#include "sweep/background.h"
+/* background.c: the pass by this proxy's rules, which runs when it starts and sweep-interval after each ends.
+ *
+ *     RESTING -> REFRESHING -> QUEUING -> SWEEPING -> RESTING
+ *
+ * A proxy without a rule that deletes stays at rest, and sends Redis nothing. Whatever keeps one from
+ * sweeping, other than Redis being away, is reported as health. */
+#include "sweep/sweep.h"
 
 #include "base/health.h"
-#include "pass/keyspace.h"
-#include "pass/runner.h"
+#include "coord/lease.h"
+#include "settings/settings.h"
 #include "sweep/holds.h"
-#include "sweep/rule_checks.h"
-#include "sweep/sweep.h"
-#include "sweep/sweep_lock.h"
+#include "upstream/errors.h"
 #include "upstream/facts.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 enum {
     RETRY_US = SECOND_US,
-    LOCK_RETRY_US = 250 * MILLISECOND_US,
     FAILED_PASS_RETRY_US = 10 * SECOND_US, /* so that health recovers soon after the cause is mended */
+    MINUTE_MS = 60000,
 };
 
-static enum {
-    WAITING,   /* the timer runs, once Redis is known */
-    PREPARING, /* the holds, the databases or the lock have been asked for */
+static enum state {
+    RESTING,
+    REFRESHING, /* the rules and the holds */
+    QUEUING,    /* for the lease, since one proxy at a time sweeps */
     SWEEPING,
+    STOPPED, /* for good */
 } state;
 
-static struct timer *timer;
-static int64_t rested_since_us; /* 0 before the first pass */
-static bool troubled;           /* the last attempt failed */
-static bool shutting_down;
+static int64_t rested_since_us, longest_rest_us; /* 0 at the start */
 static struct pass *running;
-static struct databases databases;
 static struct health_source health = {.job = HEALTH_SWEEPING};
+static struct {
+    bool refused, waiting;
+} warned; /* of these rules */
 
-static void note_progress(void)
+static void on_lease(struct lease *changed, const char *error);
+static struct lease lease = {.name = "sweep", .changed = on_lease};
+
+static void enter(enum state next)
 {
-    sweeper_stats.last_progress_us = clock_now_us();
+    enum state former = state;
+    if (former == STOPPED)
+        return;
+    state = next;
+    if (former == SWEEPING || next == SWEEPING)
+        holds_note_rules_running(next == SWEEPING);
+    if (next == QUEUING)
+        lease_want(&lease);
+    else if (next != SWEEPING)
+        lease_give_up(&lease);
 }
 
-static int64_t interval_us(void)
+static void rest_at_most(int64_t rest_us)
 {
-    return settings->sweep_interval_ms * MILLISECOND_US;
-}
-
-static void try_again_within(int64_t delay_us)
-{
-    state = WAITING;
-    timer_start(timer, MIN(delay_us, interval_us()));
-}
-
-static void rest(void)
-{
-    rested_since_us = clock_now_us();
-    try_again_within(health.problem ? FAILED_PASS_RETRY_US : interval_us());
+    rested_since_us = loop_now_us();
+    longest_rest_us = rest_us;
+    enter(RESTING);
 }
 
 /* An outage or a failover shows in health already, and ends by itself. */
 static void report_health(const char *error)
 {
-    static const char *const passing[] = {
-        "ERR lcnproxy", "LOADING", "BUSY", "READONLY",  "MASTERDOWN", "CLUSTERDOWN",
-        "TRYAGAIN",     "MOVED",   "ASK",  "UNBLOCKED", "NOREPLICAS", "ERR Script attempted to access"};
-    for (size_t i = 0; error && i < COUNT_OF(passing); i++)
-        if (slice_starts_with(slice_of(error), slice_of(passing[i])))
-            return;
-    if (!shutting_down)
+    if (state != STOPPED && (!error || error_kind_of(slice_of(error)) != ERROR_PASSING))
         health_report(&health, error);
 }
 
-static void note_trouble(const char *error)
+static void fail(const char *error)
 {
     log_warning("background sweep: %s", error);
     report_health(error);
     sweeper_stats.passes_failed++;
-    troubled = true;
+    rest_at_most(RETRY_US);
 }
 
-static void on_holds_renewed(void *walk, const char *error)
+/* Telling the operator of rules that do nothing, or more than was probably meant */
+
+static bool is_news(bool *told)
 {
-    if (error)
-        walk_fail(walk, error);
-    else
-        sweep_step(walk);
+    bool news = !*told;
+    *told = true;
+    return news;
 }
 
-/* After a failed step the server may be another, with an old backup in it. */
-static void step(struct walk *walk)
+static void warn_of_idle_rules(const struct walk *walk)
 {
-    if (walk->position.part == PART_UNCHOSEN)
-        rule_checks_warn(&walk->snapshot, walk->db);
-    else if (walk->failures == 0)
-        note_progress();
-    if (walk->failures > 0)
-        holds_refresh(on_holds_renewed, walk);
-    else
-        sweep_step(walk);
+    for (size_t i = 0; i < settings->sweep.count; i++) {
+        const struct sweep_rule *rule = &settings->sweep.at[i];
+        const char *refusal = limits_refusal(&rule->conditions);
+        if (!rule_may_delete(rule, walk->db))
+            continue;
+        if (refusal && is_news(&warned.refused))
+            log_warning("the sweep rule for '%.*s' deletes nothing: %s", SLICE_SHOWN(rule->pattern), refusal);
+        if (verdict_awaits_counter(&rule->conditions, &walk->snapshot) && is_news(&warned.waiting))
+            log_warning("the sweep rule for '%.*s' has BELOW %" PRId64 ", above the current LCN %" PRId64
+                        " of db %d: it waits until the counter is there",
+                        SLICE_SHOWN(rule->pattern), rule->conditions.below, walk->snapshot.current, walk->db);
+    }
 }
 
-static void on_pass_ended(struct pass *pass)
+static void warn_of_short_durations(void)
+{
+    for (size_t i = 0; i < settings->sweep.count; i++) {
+        const struct sweep_rule *rule = &settings->sweep.at[i];
+        int64_t duration_ms = MAX(rule->conditions.older_than_ms, rule->conditions.unused_for_ms);
+        if (duration_ms != CONDITION_UNSET && duration_ms < MINUTE_MS)
+            log_warning("the sweep rule '%s' has a duration of under a minute", rule->text.data);
+    }
+}
+
+static const char *first_refusal(const struct rule_list *rules)
+{
+    const char *refusal = NULL;
+    for (size_t i = 0; i < rules->count && !refusal; i++)
+        refusal = limits_refusal(&rules->at[i].conditions);
+    return refusal;
+}
+
+void background_check_rules(void)
+{
+    static struct health_source rules_health = {.job = HEALTH_SWEEPING};
+    const char *refusal = first_refusal(&settings->sweep);
+    char *problem = refusal ? alloc_printf("a sweep rule cannot be applied: %s", refusal) : NULL;
+    health_report(&rules_health, problem);
+    free(problem);
+}
+
+static bool accepts_rules(const struct settings *candidate, struct buffer *error)
+{
+    const char *refusal = first_refusal(&candidate->sweep);
+    if (!refusal || refusal == first_refusal(&settings->sweep))
+        return true;
+    buffer_printf(error, "sweep: %s", refusal);
+    return false;
+}
+
+/* The states */
+
+static void on_pass_ended(const struct pass *pass)
 {
     running = NULL;
-    troubled |= pass->error != NULL;
-    if (pass->error || !troubled)
-        report_health(pass->error);
-    sweep_release(pass);
-    holds_note_rules_running(false);
-    sweep_lock_release();
-    rest();
+    for (const struct walk *walk = pass->walks; walk && !pass->error; walk = walk->next)
+        warn_of_idle_rules(walk);
+    report_health(pass->error);
+    rest_at_most(pass->error || !lease_is_held(&lease) ? FAILED_PASS_RETRY_US : INT64_MAX);
 }
 
-#define IN_BACKGROUND .in_background = true, .step = step, .release = on_pass_ended
-static const struct pass_kind deleting = {.name = "background sweep", DELETING_SWEEP, IN_BACKGROUND};
-static const struct pass_kind rehearsing = {.name = "background dry run", DRY_SWEEP, IN_BACKGROUND};
-
-static void start_pass(void)
+static void on_lease(struct lease *changed, const char *error)
 {
-    struct options options = options_default();
-    options.given = OPTION_RULES | (settings->sweep_dryrun ? OPTION_FORCE : 0);
-    state = SWEEPING;
-    holds_note_rules_running(true);
-    running = runner_start(settings->sweep_dryrun ? &rehearsing : &deleting, &options);
-    for (size_t i = 0; i < databases.count; i++) {
-        const struct database *database = &databases.at[i];
-        runner_add_walk(running, database->node, database->db)->walks_stamps =
-            !verdict_reaches_unstamped(&options, database->db);
+    if (state == QUEUING && lease_is_held(changed)) {
+        struct proposal proposal = PROPOSAL(BY_OWN_RULES);
+        proposal.rehearses = settings->sweep_dryrun;
+        enter(SWEEPING);
+        running = sweep_pass(&proposal, NULL, on_pass_ended);
+        pass_walk_all_databases(running);
+    } else if (state == QUEUING && error) {
+        fail(error);
+    } else if (state == SWEEPING && lease_holder(changed).size > 0 && !lease_is_held(changed) && !error) {
+        pass_stop(running, NULL);
     }
 }
 
-static void on_nothing_to_sweep(void)
-{
-    if (!troubled) {
-        report_health(NULL);
-        sweeper_stats.passes_completed++;
-        holds_note_rules_running(false);
-    }
-    rest();
-}
-
-static void on_lock(enum sweep_lock_result result, const char *error)
-{
-    if (result == LOCK_TAKEN && shutting_down) {
-        sweep_lock_release();
-    } else if (result == LOCK_TAKEN) {
-        start_pass();
-    } else if (result == LOCK_NOT_NEEDED) {
-        on_nothing_to_sweep();
-    } else if (result == LOCK_HELD_ELSEWHERE && state == SWEEPING) {
-        runner_stop(running, NULL);
-    } else if (result == LOCK_HELD_ELSEWHERE) {
-        try_again_within(LOCK_RETRY_US);
-    } else {
-        note_trouble(error);
-        try_again_within(RETRY_US);
-    }
-}
-
-static void take_lock(struct databases found)
-{
-    struct words numbers = {0};
-    databases.at = alloc_resize(databases.at, found.count * sizeof *found.at);
-    databases.count = found.count;
-    for (size_t i = 0; i < found.count; i++) {
-        databases.at[i] = found.at[i];
-        words_add_integer(&numbers, found.at[i].db);
-    }
-    sweep_lock_take(&numbers, rules_may_delete(&settings->sweep, RULE_ANY_DB), on_lock);
-}
-
-static void on_surveyed(void *context, struct databases found, const char *error)
+static void on_refreshed(void *context, const char *error)
 {
     (void)context;
     if (error)
-        note_trouble(error);
-    if (found.count > 0)
-        take_lock(found);
-    else if (troubled)
-        try_again_within(RETRY_US);
+        fail(error);
     else
-        on_nothing_to_sweep();
+        enter(QUEUING);
 }
 
-static void on_holds_known(void *context, const char *error)
+void background_tend(void)
 {
-    (void)context;
-    if (error) {
-        note_trouble(error);
-        try_again_within(RETRY_US);
+    if (state == RESTING && longest_rest_us != RETRY_US)
+        sweeper_stats.last_progress_us = loop_now_us();
+    int64_t rest_us = MIN(longest_rest_us, settings->sweep_interval_ms * MILLISECOND_US);
+    if (state != RESTING || loop_now_us() - rested_since_us < rest_us)
+        return;
+    if (rules_may_delete(&settings->sweep, RULE_ANY_DB)) {
+        enter(REFRESHING);
+        sweep_refresh(BY_OWN_RULES, on_refreshed, NULL);
     } else {
-        keyspace_survey(on_surveyed, NULL);
+        report_health(NULL);
+        account_show_rehearsal(NULL);
+        sweeper_stats.passes_completed++;
+        rest_at_most(INT64_MAX);
     }
-}
-
-static void on_timer(void *context)
-{
-    (void)context;
-    if (shutting_down)
-        return;
-    troubled = !facts.reachable || facts.is_loading;
-    if (troubled || facts.is_replica) {
-        try_again_within(RETRY_US);
-        return;
-    }
-    state = PREPARING;
-    holds_refresh(on_holds_known, NULL);
-}
-
-static void on_facts(void)
-{
-    if (state == WAITING && rested_since_us == 0 && facts.known && !troubled)
-        timer_start(timer, 0);
-    if (state == WAITING && !troubled)
-        note_progress();
-    rule_checks_report_health();
 }
 
 static void on_settings_changed(void)
 {
-    rule_checks_begin();
-    if (state == WAITING && rested_since_us != 0)
-        timer_start(timer, health.problem ? 0 : rested_since_us + interval_us() - clock_now_us());
+    memset(&warned, 0, sizeof warned);
+    warn_of_short_durations();
+    background_check_rules();
+    if (!settings->sweep_dryrun)
+        account_show_rehearsal(NULL);
+    if (health.problem)
+        longest_rest_us = 0;
 }
 
 void background_start(void)
 {
-    timer = timer_new(on_timer, NULL);
-    note_progress();
-    sweep_lock_start();
-    rule_checks_begin();
-    facts_on_check(on_facts);
+    on_settings_changed();
     settings_on_change(on_settings_changed);
-    settings_add_check(rule_checks_accept);
+    settings_add_check(accepts_rules);
 }
 
 void background_stop(void)
 {
-    shutting_down = true;
+    enter(STOPPED);
 }

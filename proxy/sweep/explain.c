@@ -1,9 +1,10 @@
-/* explain.c: LCN EXPLAIN, which puts the rules' verdict on one key (sweeper/verdict.h) into words. */
-#include "sweep/explain.h"
+/* explain.c: LCN EXPLAIN, which puts the verdict of all proxies' rules on one key into words. */
+#include "sweep/sweep.h"
+
 #include "archive/archive.h"
-#include "lifecycle/lcn.h"
+#include "settings/settings.h"
 #include "sweep/holds.h"
-#include "sweep/verdict.h"
+#include "sweep/job_queues.h"
 #include "use/idle_clock.h"
 
 #include <inttypes.h>
@@ -16,49 +17,83 @@ static struct script explain_script = {.source =
 
 enum {
     UNKNOWN = -1,
-    REPLY_FIELDS = 7,
+    REPLY_FIELDS = 9,
+};
+
+enum explain_field {
+    EXPLAIN_KEPT,
+    EXPLAIN_TYPE,
+    EXPLAIN_NOW_MS,
+    EXPLAIN_LCN, /* this and the next are UNKNOWN without a stamp */
+    EXPLAIN_WRITTEN_MS,
+    EXPLAIN_IDLE_SECONDS, /* UNKNOWN if Redis does not say */
+    EXPLAIN_SHARES_CLOCK,
 };
 
 struct inquiry {
     struct request *request;
-    struct options options;
+    struct proposal proposal;
     struct snapshot snapshot;
     struct judge judge;
     struct limits limits; /* that were sent */
+
+    bool exists, shares_clock;
+    enum kept_reason kept; /* by what Redis knows */
+    int64_t now_ms, lcn, written_ms, idle_seconds, used_ms;
+    struct queue_key key;
 };
 
-struct findings {
-    struct ruling ruling;
-    bool exists;
-    struct slice verdict;
-    int64_t now_ms, lcn, written_ms, idle_seconds;
-    bool shares_clock;
-};
+/* The verdict */
 
-/* The verdicts that waiting does not change. */
-static const struct {
-    const char *verdict, *reason;
-} obstacles[] = {
-    {"moving", "Its slot is being moved to another master, and nothing is swept there meanwhile."},
-    {"queue", "It is a task queue, which is never swept."},
-    {"pinned", "A blocked command may write to it at any moment."},
-    {"damaged", "Its stamp is damaged, so its age is unknown."},
-    {"unstamped", "It has no stamp, and its rule does not say UNSTAMPED."},
-    {"too_large", "It meets its rule, but is too large for the archive: see sweep-archive-max-key-size."},
-};
-
-static const char *obstacle_in(const struct findings *findings)
+static bool is_held(const struct inquiry *inquiry)
 {
-    for (size_t i = 0; i < COUNT_OF(obstacles); i++)
-        if (slice_is(findings->verdict, obstacles[i].verdict))
-            return obstacles[i].reason;
-    return NULL;
+    struct proposal real = inquiry->proposal;
+    struct judge judge = inquiry->judge;
+    real.rehearses = false;
+    judge.proposal = &real;
+    return verdict_ruling(&judge, inquiry->key.name).kept != KEPT_NOT;
 }
 
-static bool is_doomed(const struct findings *findings)
+/* Of several reasons, the one that lasts longest. */
+static enum kept_reason reason_of(const struct inquiry *inquiry, const struct ruling *ruling)
 {
-    return findings->ruling.kind == RULING_BY_LIMITS && slice_is(findings->verdict, "stale");
+    if (!inquiry->exists)
+        return KEPT_GONE;
+    if (ruling->kept == KEPT_NEVER)
+        return KEPT_NEVER;
+    if (inquiry->kept == KEPT_TASK_QUEUE)
+        return KEPT_TASK_QUEUE;
+    if (ruling->kept != KEPT_NOT)
+        return ruling->kept;
+    if (inquiry->key.system &&
+        !job_queues_is_named_by(&inquiry->key, verdict_pattern(&inquiry->judge, ruling)))
+        return KEPT_JOB_QUEUE;
+    return is_held(inquiry) ? KEPT_HELD : inquiry->kept;
 }
+
+static bool awaits_time(enum kept_reason kept)
+{
+    return kept == KEPT_NOT || kept == KEPT_WRITTEN || kept == KEPT_USED || kept == KEPT_ON_REPLICA ||
+           (kept == KEPT_HELD && !holds_rules_are_stopped());
+}
+
+/* In Unix seconds: when time alone will have made the key meet its rules, or UNKNOWN if it never will. */
+static int64_t due_at(const struct inquiry *inquiry, const struct limits *limits, enum kept_reason kept)
+{
+    bool meets_numbers = inquiry->lcn == UNKNOWN ? limits->unstamped : inquiry->lcn < limits->below;
+    if (!awaits_time(kept) || !meets_numbers)
+        return UNKNOWN;
+    int64_t due_ms = MAX(inquiry->written_ms, 0) + inquiry->snapshot.now_ms - limits->written_by_ms;
+    if (limits->unused_ms > 0) {
+        if (inquiry->shares_clock || inquiry->used_ms == UNKNOWN)
+            return UNKNOWN;
+        int64_t believed_ms = MIN(idle_clock_believed_ms(inquiry->judge.node), inquiry->now_ms);
+        due_ms = MAX(due_ms, MAX(inquiry->used_ms, inquiry->now_ms - believed_ms) + limits->unused_ms);
+    }
+    return kept == KEPT_NOT ? MIN(due_ms, inquiry->now_ms) / 1000 : (due_ms + 999) / 1000;
+}
+
+/* The words */
 
 static void write_age(int64_t seconds, struct buffer *out)
 {
@@ -72,86 +107,74 @@ static void write_age(int64_t seconds, struct buffer *out)
     buffer_printf(out, "%" PRId64 " %s ago", MAX(seconds, 0) / units[i].seconds, units[i].name);
 }
 
-static void write_history(const struct findings *findings, struct buffer *out)
+static void write_history(const struct inquiry *inquiry, struct buffer *out)
 {
-    if (findings->lcn == UNKNOWN) {
+    if (inquiry->lcn == UNKNOWN) {
         buffer_printf(out, "it has no stamp");
     } else {
-        buffer_printf(out, "it has the number %" PRId64 " and was last written ", findings->lcn);
-        write_age((findings->now_ms - findings->written_ms) / 1000, out);
+        buffer_printf(out, "it has the number %" PRId64 " and was last written ", inquiry->lcn);
+        write_age((inquiry->now_ms - inquiry->written_ms) / 1000, out);
     }
-    if (findings->ruling.conditions->unused_for_ms != CONDITION_UNSET && findings->idle_seconds != UNKNOWN) {
-        buffer_printf(out, ", and Redis last saw it used ");
-        write_age(findings->idle_seconds, out);
+    if (inquiry->limits.unused_ms > 0 && inquiry->used_ms != UNKNOWN) {
+        buffer_printf(out, ", and it was last used ");
+        write_age((inquiry->now_ms - inquiry->used_ms + 999) / 1000, out);
     }
     buffer_printf(out, ".");
 }
 
-static void write_reason_by_limits(const struct findings *findings, struct buffer *out)
+static void write_hold(const struct inquiry *inquiry, struct buffer *out)
 {
-    if (obstacle_in(findings)) {
-        buffer_printf(out, "%s", obstacle_in(findings));
-    } else if (slice_is(findings->verdict, "used") && findings->shares_clock) {
+    buffer_printf(out, "A hold keeps it: ");
+    if (holds_rules_are_stopped())
+        holds_describe_stop(out);
+    else
+        holds_describe_idle(inquiry->limits.unused_ms, out);
+    buffer_printf(out, ".");
+}
+
+static void write_job_queue(const struct inquiry *inquiry, struct buffer *out)
+{
+    buffer_printf(out,
+                  "It belongs to a job queue of %s, which only a pattern that names it deletes, such as ",
+                  inquiry->key.system);
+    job_queues_write_glob(&inquiry->key, out);
+}
+
+static void write_reason(const struct inquiry *inquiry, const struct ruling *ruling, enum kept_reason kept,
+                         struct buffer *out)
+{
+    if (kept_sentence(kept)) {
+        buffer_printf(out, "%s", kept_sentence(kept));
+    } else if (kept == KEPT_GONE) {
+        buffer_printf(out, "The key does not exist. If a sweep deleted it, LCN RESTORE can bring it back.");
+    } else if (kept == KEPT_JOB_QUEUE) {
+        write_job_queue(inquiry, out);
+    } else if (kept == KEPT_REFUSED) {
+        buffer_printf(out, "Its rule deletes nothing: %s.",
+                      limits_refusal(&ruling->proposer->rule->conditions));
+    } else if (kept == KEPT_HELD) {
+        write_hold(inquiry, out);
+    } else if (kept == KEPT_USED && inquiry->shares_clock) {
         buffer_printf(out, "It shares its idle clock with all keys that hold the same small integer, so it "
                            "counts as just used.");
     } else {
-        buffer_printf(out, is_doomed(findings) ? "It meets its rule: " : "It does not meet its rule yet: ");
-        write_history(findings, out);
-        if (is_doomed(findings) && settings->sweep_dryrun)
-            buffer_printf(out, " While sweep-dryrun is on, it is only counted.");
+        buffer_printf(out, kept == KEPT_NOT ? "It meets its rule: " : "It does not meet its rule yet: ");
+        write_history(inquiry, out);
     }
+    if (kept == KEPT_NOT && settings->sweep_dryrun && ruling->proposer->source->is_own)
+        buffer_printf(out, " While sweep-dryrun is on, it is only counted.");
+    if (kept != KEPT_GONE && kept != KEPT_NEVER && ruling->objector)
+        buffer_printf(out, " This rule asks for more than the rule %s, which matches too.",
+                      ruling->proposer->rule->text.data);
 }
 
-static void write_reason(const struct findings *findings, struct buffer *out)
+static void write_text(struct request *request, const char *name, const char *text)
 {
-    const struct ruling *ruling = &findings->ruling;
-    if (!findings->exists) {
-        buffer_printf(out, "The key does not exist.%s",
-                      settings->sweep_log ? " If a sweep deleted it, the sweep log says when and why." : "");
-    } else if (ruling->kind == RULING_NEVER) {
-        buffer_printf(out, "A never rule protects it.");
-    } else if (ruling->kind == RULING_QUEUE || slice_is(findings->verdict, "queue")) {
-        buffer_printf(out, "It is a task queue, which is never swept.");
-    } else if (ruling->kind == RULING_NO_MATCH) {
-        buffer_printf(out, "No rule matches it.");
-    } else if (ruling->kind == RULING_REFUSED) {
-        buffer_printf(out, "Its rule deletes nothing: %s.", limits_refusal(ruling->conditions));
-    } else if (ruling->kind == RULING_HELD) {
-        buffer_printf(out, "A hold keeps it: ");
-        if (holds_rules_are_stopped())
-            holds_describe_stop(out);
-        else
-            holds_describe_idle(ruling->conditions->unused_for_ms, out);
-        buffer_printf(out, ".");
-    } else {
-        write_reason_by_limits(findings, out);
-    }
-}
-
-/* In Unix seconds: when time alone will have made the key meet its rule, or UNKNOWN if it never will. */
-static int64_t due_at(const struct inquiry *inquiry, const struct findings *findings)
-{
-    const struct ruling *ruling = &findings->ruling;
-    bool awaits_time =
-        ruling->kind == RULING_BY_LIMITS || (ruling->kind == RULING_HELD && !holds_rules_are_stopped());
-    if (!findings->exists || !awaits_time ||
-        (obstacle_in(findings) && !slice_is(findings->verdict, "unstamped")))
-        return UNKNOWN;
-    const struct conditions *conditions = ruling->conditions;
-    if (findings->lcn == UNKNOWN ? !conditions->unstamped
-                                 : findings->lcn >= limits_of(conditions, &inquiry->snapshot).below)
-        return UNKNOWN;
-
-    int64_t age_ms = MAX(conditions->older_than_ms, conditions->unused_for_ms);
-    int64_t due_ms = age_ms == CONDITION_UNSET ? findings->now_ms : MAX(findings->written_ms, 0) + age_ms;
-    if (conditions->unused_for_ms > 0) {
-        if (findings->shares_clock || findings->idle_seconds == UNKNOWN)
-            return UNKNOWN;
-        int64_t idle_ms = MIN((findings->idle_seconds - 1) * 1000 + findings->now_ms % 1000,
-                              idle_clock_believed_ms(inquiry->judge.node));
-        due_ms = MAX(due_ms, findings->now_ms - idle_ms + conditions->unused_for_ms);
-    }
-    return is_doomed(findings) ? MIN(due_ms, findings->now_ms) / 1000 : (due_ms + 999) / 1000;
+    resp_bulk_text(&request->reply, name);
+    if (text)
+        resp_bulk_text(&request->reply, text);
+    else
+        resp_null(&request->reply, request->protocol);
 }
 
 static void write_number(struct request *request, const char *name, int64_t number)
@@ -163,112 +186,126 @@ static void write_number(struct request *request, const char *name, int64_t numb
         resp_integer(&request->reply, number);
 }
 
-static void answer(struct inquiry *inquiry, const struct findings *findings)
+static void answer(struct inquiry *inquiry, const struct ruling *ruling)
 {
     struct request *request = inquiry->request;
-    struct buffer *reply = &request->reply, reason = {0};
-    write_reason(findings, &reason);
-    resp_map(reply, request->protocol, REPLY_FIELDS);
-    resp_bulk_text(reply, "verdict");
-    resp_bulk_text(reply, !findings->exists ? "absent" : is_doomed(findings) ? "delete" : "keep");
-    resp_bulk_text(reply, "reason");
-    resp_bulk(reply, buffer_slice(&reason));
-    resp_bulk_text(reply, "rule");
-    if (findings->exists && findings->ruling.rule)
-        resp_bulk(reply, findings->ruling.rule->text);
-    else
-        resp_null(reply, request->protocol);
-    write_number(request, "lcn", findings->lcn);
+    enum kept_reason kept = reason_of(inquiry, ruling);
+    const struct sourced_rule *rule = !inquiry->exists   ? NULL
+                                      : ruling->objector ? ruling->objector
+                                                         : ruling->proposer;
+    struct buffer reason = {0};
+    write_reason(inquiry, ruling, kept, &reason);
+    resp_map(&request->reply, request->protocol, REPLY_FIELDS);
+    write_text(request, "verdict", kept == KEPT_GONE ? "absent" : kept == KEPT_NOT ? "delete" : "keep");
+    resp_bulk_text(&request->reply, "reason");
+    resp_bulk(&request->reply, buffer_slice(&reason));
+    write_text(request, "rule", rule ? rule->rule->text.data : NULL);
+    write_number(request, "lcn", inquiry->lcn);
     write_number(request, "written_at",
-                 findings->written_ms == UNKNOWN ? UNKNOWN : findings->written_ms / 1000);
-    write_number(request, "idle_seconds", findings->idle_seconds);
-    write_number(request, "due_at", due_at(inquiry, findings));
+                 inquiry->written_ms == UNKNOWN ? UNKNOWN : inquiry->written_ms / 1000);
+    write_number(request, "idle_seconds", inquiry->idle_seconds);
+    write_number(request, "due_at", due_at(inquiry, &ruling->limits, kept));
+    write_number(request, "used_at",
+                 inquiry->used_ms == UNKNOWN ? UNKNOWN : (MIN(inquiry->used_ms, inquiry->now_ms) - 1) / 1000);
+    write_text(request, "source", rule ? rule->source->name : NULL);
     request_finish(request);
     buffer_free(&reason);
     free(inquiry);
 }
 
-static bool ends_in_error(struct inquiry *inquiry, const redisReply *reply)
+/* Asking: the snapshot, the key, and whether it is a job queue's */
+
+static bool has_failed(struct inquiry *inquiry, const char *error)
 {
-    bool failed = verb_pass_error(inquiry->request, reply);
-    if (failed)
-        free(inquiry);
-    return failed;
+    if (!error)
+        return false;
+    request_fail(inquiry->request, "%s", error);
+    free(inquiry);
+    return true;
 }
 
 static void ask_about_key(struct inquiry *inquiry);
 
-static void on_verdict(void *context, const redisReply *reply)
+static void on_all_known(void *context, const char *error)
 {
     struct inquiry *inquiry = context;
-    if (ends_in_error(inquiry, reply))
+    if (has_failed(inquiry, error))
         return;
-    struct slice key = inquiry->request->args.at[2];
-    struct findings findings = {.ruling = verdict_ruling(&inquiry->judge, key),
-                                .lcn = UNKNOWN,
-                                .written_ms = UNKNOWN,
-                                .idle_seconds = UNKNOWN};
-    if (memcmp(&findings.ruling.limits, &inquiry->limits, sizeof inquiry->limits) != 0) {
-        ask_about_key(inquiry); /* the rules or the holds have changed meanwhile */
+    struct ruling ruling = verdict_ruling(&inquiry->judge, inquiry->key.name);
+    if (memcmp(&ruling.limits, &inquiry->limits, sizeof inquiry->limits) == 0)
+        answer(inquiry, &ruling);
+    else
+        ask_about_key(inquiry); /* the rules have changed meanwhile */
+}
+
+static int64_t field_of(const struct inquiry *inquiry, const redisReply *reply, enum explain_field field)
+{
+    return inquiry->exists ? value_integer(value_at(reply, field)) : UNKNOWN;
+}
+
+/* Redis notes only the second of the last use, so that counts from the second's end. */
+static void on_judged(void *context, const redisReply *reply)
+{
+    struct inquiry *inquiry = context;
+    if (has_failed(inquiry, value_is_error(reply) ? reply->str : NULL))
         return;
-    }
-    findings.exists = value_count(reply) > 0 && !own_key_is(key);
-    if (findings.exists) {
-        findings.verdict = value_bytes(value_at(reply, EXPLAIN_VERDICT));
-        findings.now_ms = value_integer(value_at(reply, EXPLAIN_NOW_MS));
-        findings.lcn = value_integer(value_at(reply, EXPLAIN_LCN));
-        findings.written_ms = value_integer(value_at(reply, EXPLAIN_WRITTEN_MS));
-        findings.idle_seconds = value_integer(value_at(reply, EXPLAIN_IDLE_SECONDS));
-        findings.shares_clock = value_integer(value_at(reply, EXPLAIN_SHARES_CLOCK)) != 0;
-    }
-    answer(inquiry, &findings);
+    inquiry->exists = value_count(reply) > 0 && !own_key_is(inquiry->key.name);
+    inquiry->kept = (enum kept_reason)value_integer(value_at(reply, EXPLAIN_KEPT));
+    inquiry->key.type = (enum key_type)value_integer(value_at(reply, EXPLAIN_TYPE));
+    inquiry->now_ms = field_of(inquiry, reply, EXPLAIN_NOW_MS);
+    inquiry->lcn = field_of(inquiry, reply, EXPLAIN_LCN);
+    inquiry->written_ms = field_of(inquiry, reply, EXPLAIN_WRITTEN_MS);
+    inquiry->idle_seconds = field_of(inquiry, reply, EXPLAIN_IDLE_SECONDS);
+    inquiry->shares_clock = field_of(inquiry, reply, EXPLAIN_SHARES_CLOCK) == 1;
+    inquiry->used_ms = inquiry->idle_seconds == UNKNOWN
+                           ? UNKNOWN
+                           : (inquiry->now_ms / 1000 - inquiry->idle_seconds + 1) * 1000;
+    job_queues_recognise(&inquiry->key, inquiry->exists, inquiry->judge.db, on_all_known, inquiry);
 }
 
 static void ask_about_key(struct inquiry *inquiry)
 {
-    struct slice key = inquiry->request->args.at[2];
     struct batch batch = {0};
-    batch_add(&batch, key)->limits = inquiry->limits = verdict_ruling(&inquiry->judge, key).limits;
+    inquiry->limits = verdict_apply(&inquiry->judge, batch_add(&batch, inquiry->key.name)).limits;
     struct control_call call = {.script = &explain_script,
-                                .db = inquiry->request->db,
+                                .db = inquiry->judge.db,
                                 .slot = batch.at->slot,
                                 .follow_ask = true,
                                 .probe = true};
-    control_call_add_key(&call, key);
+    control_call_add_key(&call, inquiry->key.name);
     words_add_integer(&call.words, settings->sweep_archive ? archive_max_key_size() : -1);
     batch_encode(&batch, &call.words);
     batch_free(&batch);
-    control_send(&call, on_verdict, inquiry);
+    control_send(&call, on_judged, inquiry);
 }
 
 static void on_snapshot(void *context, const redisReply *reply)
 {
     struct inquiry *inquiry = context;
-    if (ends_in_error(inquiry, reply))
+    if (has_failed(inquiry, value_is_error(reply) ? reply->str : NULL))
         return;
     inquiry->snapshot = snapshot_of(reply);
     ask_about_key(inquiry);
 }
 
-static void on_holds_known(void *context, const char *error)
+static void on_refreshed(void *context, const char *error)
 {
-    struct request *request = context;
-    if (error) {
-        request_fail(request, "%s", error);
+    struct inquiry *inquiry = context;
+    if (has_failed(inquiry, error))
         return;
-    }
-    struct node *node = topology_node(topology_slot(request->args.at[2]));
-    struct inquiry *inquiry = alloc_zeroed(sizeof *inquiry);
-    *inquiry = (struct inquiry){.request = request, .options = options_default()};
-    inquiry->options.given = OPTION_RULES;
-    inquiry->judge = (struct judge){&inquiry->options, node, request->db, &inquiry->snapshot};
-    struct control_call call = snapshot_call(node, request->db);
+    struct node *node = topology_node(topology_slot(inquiry->key.name));
+    inquiry->judge = (struct judge){&inquiry->proposal, node, inquiry->request->db, &inquiry->snapshot};
+    struct control_call call = snapshot_call(node, inquiry->judge.db);
     control_send(&call, on_snapshot, inquiry);
 }
 
 static void start(struct request *request)
 {
-    holds_refresh(on_holds_known, request);
+    struct inquiry *inquiry = alloc_zeroed(sizeof *inquiry);
+    *inquiry = (struct inquiry){
+        .request = request, .proposal = PROPOSAL(BY_ALL_RULES), .key.name = request->args.at[2]};
+    inquiry->proposal.rehearses = true;
+    sweep_refresh(BY_ALL_RULES, on_refreshed, inquiry);
 }
 
 void lcn_explain(struct request *request)

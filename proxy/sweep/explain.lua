@@ -1,21 +1,26 @@
--- Gives the verdict on one key, and the facts behind it, or nothing if the key does not exist; see explain.h.
+-- Gives the verdict on one key, and the facts behind it, or nothing if the key does not exist.
 -- KEYS: the key. ARGV: the largest key that can be archived or -1, then a group that holds the key.
+-- Returns the fields of enum explain_field in explain.c.
 --#include "upstream/prelude.lua"
 --#include "sweep/verdict.lua"
+--#include "sweep/key_type.lua"
+--#include "sweep/reasons.lua"
 local key, max_size = KEYS[1], tonumber(ARGV[1])
-if call('EXISTS', key) == 0 then return {} end
+local key_type = type_of(key)
+if key_type == TYPE_NONE then return {} end
 
-local verdict, lcn, written_ms = 'moving', nil, nil
+local kept, lcn, written_ms = KEPT_MOVING, nil, nil
 each_group(2, function(group)
     local verdicts, stamps = verdicts_of(group)
-    verdict, lcn, written_ms = verdicts[1], unpack_stamp(stamps[1])
+    kept, lcn, written_ms = reasons[verdicts[1]] or KEPT_DOUBTED, unpack_stamp(stamps[1])
     -- A queue stays however old it gets, which says more than that it is still young.
-    if call('HGET', group.queues, key) then verdict = 'queue' end
+    if call('HGET', group.queues, key) then kept = KEPT_TASK_QUEUE end
 end)
-if verdict == 'stale' and max_size >= 0 and call('MEMORY', 'USAGE', key) > max_size then
-    verdict = 'too_large'
+if kept == KEPT_NOT and max_size >= 0 then
+    local bytes = redis.pcall('MEMORY', 'USAGE', key)
+    if type(bytes) == 'number' and bytes > max_size then kept = KEPT_TOO_LARGE end
 end
 
 local has_idle_time, idle = pcall(idle_seconds, key)
 idle = has_idle_time and idle
-return {verdict, now_ms, lcn or -1, written_ms or -1, idle or -1, idle and shares_clock(key) and 1 or 0}
+return {kept, key_type, now_ms, lcn or -1, written_ms or -1, idle or -1, idle and shares_clock(key) and 1 or 0}

@@ -1,7 +1,6 @@
 #include "sweep/preflight.h"
 
 #include "sweep/holds.h"
-#include "sweep/verdict.h"
 
 #include <stdlib.h>
 
@@ -15,15 +14,10 @@ static void on_refreshed(void *context, const char *error)
 {
     struct waiting waiting = *(struct waiting *)context;
     free(context);
-    struct buffer why = {0};
-    struct judge judge = {.options = &waiting.options, .db = waiting.request->db};
     if (error)
         request_fail(waiting.request, "%s", error);
-    else if (verdict_hindrance(&judge, &why) == HINDERED_WHOLLY)
-        request_fail(waiting.request, "ERR %.*s", (int)buffer_size(&why), buffer_slice(&why).data);
     else
         waiting.passed(waiting.request, &waiting.options);
-    buffer_free(&why);
 }
 
 void preflight(struct request *request, size_t first, unsigned allowed, preflight_passed passed)

@@ -1,6 +1,7 @@
 #include "sweep/quota.h"
 
 #include "settings/settings.h"
+#include "sweep/verdict.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -45,7 +46,7 @@ static struct share *share_of(struct quota *quota, const struct walk *walk)
 
 static bool has_brake(const struct pass *pass)
 {
-    return (pass->options.given & OPTION_RULES) && !pass->kind->only_looks &&
+    return ((const struct proposal *)pass->state)->proposer == BY_OWN_RULES && !pass->kind->only_looks &&
            limit_is_set(settings->sweep_max_deletes);
 }
 
@@ -104,7 +105,8 @@ static int64_t brake_of(const struct walk *walk, const struct total *total)
 int64_t quota_left(struct quota *quota, const struct walk *walk)
 {
     struct total total = total_of(quota, walk);
-    int64_t left = MIN(walk->pass->options.limit, brake_of(walk, &total)) - total.spent - total.reserved;
+    int64_t left = MIN(((const struct proposal *)walk->pass->state)->limit, brake_of(walk, &total)) -
+                   total.spent - total.reserved;
     if (left > 0)
         return left;
     return total.may_change ? QUOTA_UNDECIDED : 0;

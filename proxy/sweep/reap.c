@@ -75,6 +75,7 @@ static void count_taken(struct walk *walk, const redisReply *reply, const struct
             rule->keys_swept++;
     }
     walk->pass->affected += (int64_t)count;
+    walk->pass->bytes = reaping->account.bytes;
     quota_spend(&reaping->quota, walk, (int64_t)count);
 }
 
@@ -139,7 +140,7 @@ static bool is_recorded(void)
 
 static bool became_dry_run(const struct pass *pass)
 {
-    return (pass->options.given & OPTION_RULES) && settings->sweep_dryrun && !pass->kind->only_looks;
+    return settings->sweep_dryrun && !pass->kind->only_looks;
 }
 
 /* The verdict is given anew, since the settings or the holds may have changed while the walk waited. */
@@ -176,7 +177,7 @@ static void on_changes_stamped(void *context, const char *error)
     struct walk *walk = context;
     if (error)
         walk_fail(walk, error);
-    else if (verdict_needs_idle_times(&walk->pass->options, walk->db))
+    else if (verdict_needs_idle_times(&reaping_of(walk)->proposal))
         walk_send(walk, &(struct control_call){.words = idle_clock_question()}, on_server_checked);
     else
         send_delete(walk);

@@ -10,16 +10,16 @@
  * server that has just taken over is thus noticed before it is asked to delete anything. */
 #pragma once
 
-#include "sweep/account.h"
 #include "sweep/quota.h"
+#include "sweep/verdict.h"
 
 /* The state of a pass that sweeps. Zeroed, it is new. */
 struct reaping {
+    struct proposal proposal;
     struct account account;
     struct quota quota;
     bool has_braked;
-    struct buffer hindrance; /* what verdict_hindrance first said */
-    uint64_t *failures;      /* NULL, or the statistic of the record that failed: from then on keys stay */
+    uint64_t *failures; /* NULL, or the statistic of the record that failed: from then on keys stay */
     struct unsettled *unsettled; /* for each walk, the keys that it has recorded and not yet deleted */
 };
 

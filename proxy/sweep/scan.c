@@ -1,278 +1,216 @@
-/* scan.c: LCN SCAN. It takes small steps until it has seen COUNT keys, so a large COUNT stalls nobody.
- *
- * With plain conditions it goes through the stamps, slot by slot. With RULES or UNSTAMPED it lists the keys
- * themselves, master by master, and keeps those that a sweep would delete; a master is then known by its
- * first slot. */
-#include "lifecycle/lcn.h"
-#include "pass/filter.h"
-#include "sweep/preflight.h"
-#include "sweep/scan_cursor.h"
-#include "sweep/stale.h"
-#include "sweep/verdict.h"
-#include "verb/rights.h"
+/* scan.c: LCN SCAN. Each call is a short pass over one master, which rehearses keys until it has seen COUNT
+ * of them, so a large COUNT stalls nobody. With RULES or UNSTAMPED it lists the keys that a sweep would
+ * delete, and else those whose stamps meet the conditions, protected or not. */
+#include "sweep/sweep.h"
 
+#include "pass/filter.h"
+#include "sweep/rehearse.h"
+
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 enum {
+    DEFAULT_COUNT = 10,
     MOST_KEYS_A_CALL = 100000,
-    MOST_BYTES_A_CALL = 8 << 20, /* of the names found */
+    MOST_BYTES_A_CALL = 8 << 20,
+    STEP_BYTES = 4 * PACE_STEP_BYTES, /* that one more step may hold, in its calls and its rows */
+    FIELD_VALUES = 1 << 10,
 };
 
-static struct script list_script = {.source =
-#include "pass/keyspace.lua.h"
+static struct script moving_script = {.source =
+#include "sweep/scan.lua.h"
+};
+
+/* In a Cluster a cursor holds, from the low end: the master, a mark of how the slots were laid out, and that
+ * master's own cursor. Under another layout the scan starts over, as it may repeat a key but not miss one. */
+struct cursor {
+    int64_t master, layout, inner;
 };
 
 struct scan {
-    struct request *request;
-    struct options options;
-    struct position position;
-    struct node *node; /* that the snapshot is of */
-    struct snapshot snapshot;
+    struct proposal proposal;
+    struct cursor cursor;
     int64_t left; /* keys still to look at */
-    struct batch listed, found;
-    size_t found_bytes;
+    size_t count;
+    struct buffer found; /* keys and numbers, encoded */
 };
 
-static void write_page(const struct scan *scan, struct buffer *reply)
+/* The cursor */
+
+static int64_t layout_now(void)
 {
-    char *cursor = alloc_printf("%lld", (long long)scan_cursor_of(&scan->position));
-    resp_array(reply, 2);
-    resp_bulk_text(reply, cursor);
-    free(cursor);
-    resp_array(reply, 2 * scan->found.count);
-    for (size_t i = 0; i < scan->found.count; i++) {
-        resp_bulk(reply, scan->found.at[i].key);
-        resp_integer(reply, scan->found.at[i].lcn);
-    }
+    return (int64_t)(topology_layout_mark() % FIELD_VALUES);
 }
 
-static void finish(void *context, const char *refusal, const char *error)
+static struct cursor cursor_of(int64_t number)
+{
+    if (!topology_is_cluster())
+        return (struct cursor){.inner = number};
+    struct cursor cursor = {number % FIELD_VALUES, number / FIELD_VALUES % FIELD_VALUES,
+                            number / FIELD_VALUES / FIELD_VALUES};
+    bool holds = cursor.layout == layout_now() && cursor.master < (int64_t)topology_master_count();
+    return holds ? cursor : (struct cursor){.layout = layout_now()};
+}
+
+static int64_t number_of_next(struct cursor cursor)
+{
+    if (!topology_is_cluster())
+        return cursor.inner;
+    cursor.master += cursor.inner == 0;
+    if (cursor.master >= (int64_t)topology_master_count() && cursor.layout == layout_now())
+        return 0;
+    return (cursor.inner * FIELD_VALUES + cursor.layout) * FIELD_VALUES + cursor.master;
+}
+
+/* The steps */
+
+static void on_rights_known(void *context, const char *refusal, const char *error)
 {
     (void)refusal;
-    struct scan *scan = context;
-    if (error)
-        resp_error(&scan->request->reply, "%s", error);
-    else
-        write_page(scan, &scan->request->reply);
-    request_finish(scan->request);
-    batch_free(&scan->listed);
-    batch_free(&scan->found);
-    free(scan);
-}
-
-static bool ends_in_error(struct scan *scan, const redisReply *reply)
-{
-    bool failed = value_is_error(reply);
-    if (failed)
-        finish(scan, NULL, reply->str);
-    return failed;
-}
-
-static void hide_unreadable(void *context, const char *refusal, const char *error)
-{
-    struct scan *scan = context;
-    if (error)
-        finish(scan, refusal, error);
-    else
-        filter_by_right(&scan->found, scan->request, RIGHT_TO_READ, finish, scan);
-}
-
-static bool has_enough(const struct scan *scan)
-{
-    return scan->position.finished || scan->left <= 0 || scan->found_bytes >= MOST_BYTES_A_CALL;
-}
-
-static void add_found(struct scan *scan, struct slice key, int64_t lcn)
-{
-    batch_add(&scan->found, key)->lcn = lcn;
-    scan->found_bytes += key.size;
-}
-
-/* Through the stamps */
-
-static struct limits limits_of_scan(const struct scan *scan)
-{
-    struct limits limits = limits_of(&scan->options.conditions, &scan->snapshot);
-    limits.above = scan->options.above;
-    return limits;
-}
-
-static struct scan_result take_in(struct scan *scan, const redisReply *reply)
-{
-    struct scan_result result = scan_step_read(reply, &scan->position, &scan->listed, NULL);
-    for (size_t i = 0; i < scan->listed.count; i++)
-        if (options_cover(&scan->options, scan->listed.at[i].key))
-            add_found(scan, scan->listed.at[i].key, scan->listed.at[i].lcn);
-    batch_free(&scan->listed);
-    scan->position = result.next;
-    scan->left -= result.checked;
-    return result;
-}
-
-static void on_unsettled_slot(void *context, const redisReply *reply)
-{
-    struct scan *scan = context;
-    if (ends_in_error(scan, reply))
+    struct walk *walk = context;
+    struct scan *scan = walk->pass->state;
+    if (error) {
+        walk_fail(walk, error);
         return;
-    take_in(scan, reply);
-    filter_by_presence(&scan->found, scan->request->db, hide_unreadable, scan);
-}
-
-static void scan_stamps(struct scan *scan);
-
-static void on_scanned(void *context, const redisReply *reply)
-{
-    struct scan *scan = context;
-    if (ends_in_error(scan, reply))
-        return;
-    if (take_in(scan, reply).slot_unsettled) {
-        struct limits limits = limits_of_scan(scan);
-        struct control_call call = scan_step_call_unsettled(scan->request->db, scan->position.slot, &limits);
-        control_send(&call, on_unsettled_slot, scan);
-    } else if (has_enough(scan)) {
-        hide_unreadable(scan, NULL, NULL);
-    } else {
-        scan_stamps(scan);
     }
-}
-
-static void scan_stamps(struct scan *scan)
-{
-    struct scan_step_terms terms = {
-        .limits = limits_of_scan(scan),
-        .count = MIN(scan->left, BATCH_STEP_SIZE),
-        .presence = PRESENCE_OF_FOUND,
-        .wants_numbers = true,
-    };
-    struct control_call call =
-        scan_step_call(topology_node(scan->position.slot), scan->request->db, &scan->position, terms);
-    control_send(&call, on_scanned, scan);
-}
-
-/* Through the keys */
-
-static void send_to_master(struct scan *scan, struct control_call *call, control_done done)
-{
-    call->node = scan->node;
-    call->db = scan->request->db;
-    control_send(call, done, scan);
-}
-
-static void leave_master(struct position *position)
-{
-    int next = SLOT_COUNT;
-    for (size_t i = 0; position->slot != NO_SLOT && i < topology_master_count(); i++) {
-        int first = topology_first_slot(topology_master(i));
-        if (first > position->slot)
-            next = MIN(next, first);
+    for (size_t i = 0; i < walk->step.keys.count; i++) {
+        resp_bulk(&scan->found, walk->step.keys.at[i].key);
+        resp_integer(&scan->found, walk->step.keys.at[i].lcn);
     }
-    *position = (struct position){.slot = next, .finished = next == SLOT_COUNT};
+    scan->count += walk->step.keys.count;
+    walk->step.reached.finished =
+        scan->cursor.inner == 0 || scan->left <= 0 || buffer_size(&scan->found) >= MOST_BYTES_A_CALL ||
+        !request_may_hold(walk->pass->request, 2 * buffer_size(&scan->found) + STEP_BYTES);
+    walk_advance(walk);
 }
 
-static void scan_keys(struct scan *scan);
+static void on_moving_read(void *context, const redisReply *reply);
 
-static void on_examined(void *context, const redisReply *reply)
+/* A key of a moving slot is never swept, but it still has a number. Its idle time cannot be judged there. */
+static void on_rehearsed(struct walk *walk)
 {
-    struct scan *scan = context;
-    if (ends_in_error(scan, reply))
+    struct batch *others = &walk->step.carried;
+    const struct scan *scan = walk->pass->state;
+    for (size_t i = 0; i < others->count; i++)
+        others->at[i].unwanted = others->at[i].kept != KEPT_MOVING || others->at[i].limits.unused_ms > 0;
+    batch_prune(others);
+    if (others->count == 0 || scan->proposal.proposer != BY_STAMPS) {
+        filter_by_right(&walk->step.keys, walk->pass->request, RIGHT_TO_READ, on_rights_known, walk);
         return;
-    for (size_t i = 0; i < stale_count(reply); i++)
-        add_found(scan, stale_row(reply, i, &scan->listed)->key,
-                  value_integer(stale_field(reply, i, STALE_LCN)));
-    stale_drop_done(reply, &scan->listed);
-    scan_keys(scan);
+    }
+    const struct row *first = others->at;
+    struct control_call call = {
+        .script = &moving_script, .db = walk->db, .slot = first->slot, .follow_ask = true, .probe = true};
+    control_call_add_own_key(&call, OWN_STAMPS);
+    words_add_integer(&call.words, first->limits.above);
+    words_add_integer(&call.words, first->limits.below);
+    words_add_integer(&call.words, first->limits.written_by_ms);
+    for (size_t i = 0; i < others->count && others->at[i].slot == first->slot; i++)
+        words_add(&call.words, others->at[i].key);
+    control_send(&call, on_moving_read, walk);
 }
 
-static void on_listed(void *context, const redisReply *reply)
+static void on_moving_read(void *context, const redisReply *reply)
 {
-    struct scan *scan = context;
-    if (ends_in_error(scan, reply))
+    struct walk *walk = context;
+    if (value_is_error(reply)) {
+        walk_fail(walk, reply->str);
         return;
+    }
+    for (size_t i = 0; i < value_count(reply); i++)
+        if (value_integer(value_at(reply, i)) >= 0)
+            batch_add(&walk->step.keys, walk->step.carried.at[i].key)->lcn =
+                value_integer(value_at(reply, i));
+    batch_drop_first(&walk->step.carried, value_count(reply));
+    on_rehearsed(walk);
+}
+
+static int64_t step_size_of(const struct walk *walk)
+{
+    const struct scan *scan = walk->pass->state;
+    return MIN(scan->left, walk->checked == 0 ? BATCH_STEP_SIZE / 4 : MAX(walk->step_size, BATCH_STEP_SIZE));
+}
+
+static void on_listed(struct walk *walk, const redisReply *reply)
+{
+    struct scan *scan = walk->pass->state;
     const redisReply *keys = value_at(reply, 1);
     for (size_t i = 0; i < value_count(keys); i++)
-        batch_add(&scan->listed, value_bytes(value_at(keys, i)));
-    struct judge judge = {&scan->options, scan->node, scan->request->db, &scan->snapshot};
-    verdict_prepare(&judge, &scan->listed, NULL);
-
-    scan->left -= (int64_t)MAX(value_count(keys), 1);
-    scan->position.cursor = value_integer(value_at(reply, 0));
-    if (scan->position.cursor == 0) {
-        leave_master(&scan->position);
-        scan->left = 0; /* the next master needs a snapshot of its own */
-    }
-    scan_keys(scan);
+        batch_add(&walk->step.keys, value_bytes(value_at(keys, i)));
+    walk->step.checked = MAX(value_integer(value_at(reply, 2)), (int64_t)value_count(keys));
+    scan->cursor.inner = value_integer(value_at(reply, 0));
+    scan->left -= MAX(walk->step.checked, 1);
+    rehearse(walk);
 }
 
-static void scan_keys(struct scan *scan)
+static void step(struct walk *walk)
 {
-    if (scan->listed.count > 0) {
-        struct control_call call = stale_examine(&scan->listed, 0, INT32_MAX, DETAIL_DESCRIPTION);
-        send_to_master(scan, &call, on_examined);
-    } else if (has_enough(scan)) {
-        hide_unreadable(scan, NULL, NULL);
-    } else {
-        struct control_call call = {.script = &list_script, .probe = true};
-        words_add_integer(&call.words, scan->position.cursor);
-        words_add_integer(&call.words, MIN(scan->left, BATCH_STEP_SIZE));
-        send_to_master(scan, &call, on_listed);
-    }
+    const struct scan *scan = walk->pass->state;
+    struct control_call call = rehearse_listing_call(walk, scan->cursor.inner, step_size_of(walk));
+    walk_send(walk, &call, on_listed);
 }
+
+static void answer(struct pass *pass, struct request *request)
+{
+    struct scan *scan = pass->state;
+    if (pass->walks->snapshot.key_count == 0)
+        scan->cursor.inner = 0;
+    char *cursor = alloc_printf("%" PRId64, number_of_next(scan->cursor));
+    resp_array(&request->reply, 2);
+    resp_bulk_text(&request->reply, cursor);
+    resp_array(&request->reply, 2 * scan->count);
+    buffer_move(&request->reply, &scan->found);
+    free(cursor);
+}
+
+static void release(struct pass *pass)
+{
+    buffer_free(&((struct scan *)pass->state)->found);
+}
+
+static const struct pass_kind kind = {
+    .name = "scan",
+    .outcome = "listed",
+    .is_upkeep = true,
+    .only_looks = true,
+    .state_size = sizeof(struct scan),
+    .step = step,
+    .answer = answer,
+    .release = release,
+};
 
 /* The start */
 
-static void on_snapshot(void *context, const redisReply *reply)
+static void start(void *context, const char *error)
 {
-    struct scan *scan = context;
-    if (ends_in_error(scan, reply))
-        return;
-    scan->snapshot = snapshot_of(reply);
-    if ((scan->options.given & OPTION_RULES) || scan->options.conditions.unstamped)
-        scan_keys(scan);
-    else
-        scan_stamps(scan);
-}
-
-/* A page cannot say that some rules are held, so it is refused unless FORCE asks for what the others find. */
-static bool is_hindered(struct request *request, const struct options *options)
-{
-    struct buffer why = {0};
-    struct judge judge = {.options = options, .db = request->db};
-    bool hindered = !(options->given & OPTION_FORCE) && verdict_hindrance(&judge, &why) != HINDERED_NOT;
-    if (hindered)
-        request_fail(request, "ERR %.*s. Add FORCE to see what the other rules would delete",
-                     (int)buffer_size(&why), buffer_slice(&why).data);
-    buffer_free(&why);
-    return hindered;
-}
-
-static void start(struct request *request, const struct options *options)
-{
+    struct request *request = context;
+    struct proposal proposal;
     int64_t cursor;
-    if (!slice_to_integer(request->args.at[2], &cursor) || cursor < 0) {
-        request_fail(request, "ERR invalid cursor");
+    if (!sweep_read_proposal(request, &proposal))
+        return;
+    if (!slice_to_integer(request->args.at[2], &cursor) || cursor < 0)
+        error = "ERR invalid cursor";
+    if (error) {
+        request_fail(request, "%s", error);
         return;
     }
-    if (is_hindered(request, options))
-        return;
-    struct scan *scan = alloc_zeroed(sizeof *scan);
-    *scan = (struct scan){.request = request,
-                          .options = *options,
-                          .position = scan_cursor_position(cursor),
-                          .left = MIN(options->count, MOST_KEYS_A_CALL)};
-    scan->node = topology_node(scan->position.slot);
-    struct control_call call = snapshot_call(scan->node, request->db);
-    control_send(&call, on_snapshot, scan);
-}
-
-static void check(struct request *request)
-{
-    preflight(request, 3,
-              OPTION_MATCH | OPTION_ABOVE | OPTION_CONDITIONS | OPTION_RULES | OPTION_FORCE | OPTION_COUNT,
-              start);
+    if (proposal.proposer == BY_CONDITIONS && !proposal.conditions.unstamped)
+        proposal.proposer = BY_STAMPS;
+    proposal.rehearses = true;
+    proposal.rehearsed = on_rehearsed;
+    struct pass *pass = pass_start(&kind, request, false);
+    struct scan *scan = pass->state;
+    *scan = (struct scan){.proposal = proposal,
+                          .cursor = cursor_of(cursor),
+                          .left = MIN(given_integer(request, "COUNT", DEFAULT_COUNT), MOST_KEYS_A_CALL)};
+    pass_add_walk(pass, topology_master((size_t)scan->cursor.master), request->db);
 }
 
 void lcn_scan(struct request *request)
 {
-    rights_require_listing(request, check);
+    if (given(request, "RULES") || given(request, "UNUSED-FOR"))
+        sweep_refresh(BY_OWN_RULES, start, request);
+    else
+        start(request, NULL);
 }

@@ -1,129 +1,68 @@
+/* sweep.c: the steps of a sweep, and the command that starts one; see sweep.h. */
 #include "sweep/sweep.h"
 
-#include "feed/feed.h"
-#include "lcn/clearing.h"
-#include "pass/keyspace.h"
-#include "pass/stage.h"
+#include "settings/settings.h"
+#include "sweep/holds.h"
+#include "sweep/reap.h"
+#include "sweep/rehearse.h"
+#include "sweep/rules.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
-static struct script drop_script = {.source =
-#include "sweep/drop.lua.h"
+struct sweep {
+    struct reaping reaping;  /* which starts with the proposal */
+    struct buffer hindrance; /* what verdict_hindrance first said */
+    void (*ended)(const struct pass *pass);
 };
 
-static bool lists_keys(const struct walk *walk)
+struct refresh {
+    enum proposer proposer;
+    void (*done)(void *context, const char *error);
+    void *context;
+};
+
+/* The steps */
+
+static void count_kept(struct walk *walk)
 {
-    return verdict_reaches_unstamped(&walk->pass->options, walk->db);
+    struct reaping *reaping = walk->pass->state;
+    for (size_t i = 0; i < walk->step.carried.count; i++)
+        reaping->account.kept[walk->step.carried.at[i].kept]++;
+    batch_free(&walk->step.carried);
 }
 
-/* Through the keys */
-
-static void on_listed(struct walk *walk, const redisReply *reply)
+static void delete_found(struct walk *walk)
 {
-    keyspace_read(walk, reply);
-    walk->step.reached.part = PART_KEYS;
+    count_kept(walk);
     reap_keys(walk);
 }
 
-/* Through the stamps */
-
-static void add_feed(const struct walk *walk, struct words *words)
+static void count_found(struct walk *walk)
 {
-    feed_add_argument(words, walk->node, walk->db);
-}
-
-static void on_dropped(struct walk *walk, const redisReply *reply)
-{
-    (void)walk;
-    sweeper_stats.stamps_dropped += (uint64_t)value_integer(reply);
-}
-
-static const struct stage dropping = {
-    .script = &drop_script,
-    .writes = true,
-    .add_terms = add_feed,
-    .read = on_dropped,
-    .then = reap_keys,
-};
-
-static void on_scanned(struct walk *walk, const redisReply *reply)
-{
-    struct step *step = &walk->step;
-    struct batch *gone = &step->carried;
-    struct scan_result result = scan_step_read(reply, &walk->position, &step->keys, gone);
-    if (result.counter < walk->snapshot.counter) {
-        walk->pass->cut_short = "ended because the counter fell, as after a flush or a restore";
-        walk_end(walk);
-        return;
+    struct pass *pass = walk->pass;
+    struct reaping *reaping = pass->state;
+    count_kept(walk);
+    for (size_t i = 0; i < walk->step.keys.count && pass->affected < reaping->proposal.limit; i++) {
+        account_add_key(&reaping->account, walk->step.keys.at[i].rule, walk->step.keys.at[i].bytes);
+        pass->affected++;
     }
-    if (result.slot_unsettled) {
-        position_leave_slot(&result.next);
-        walk->pass->slots_skipped++;
-        topology_doubt();
-    }
-    walk->snapshot.counter = result.counter;
-    step->reached = result.next;
-    if (walk->position.part == PART_STAMPS)
-        step->checked = result.checked;
-    else if (result.next.finished)
-        step->reached = (struct position){.part = PART_KEYS};
-    sweeper_stats.stamps_checked += (uint64_t)result.checked;
-    sweeper_stats.stamps_damaged += (uint64_t)result.damaged;
-    stage_run(walk, &dropping, gone);
+    pass->bytes = reaping->account.bytes;
+    walk->step.reached.finished |= pass->affected >= reaping->proposal.limit;
+    walk_advance(walk);
 }
 
-static void scan_stamps(struct walk *walk)
-{
-    struct position *position = &walk->position;
-    while (position->slot != NO_SLOT && !position->finished && topology_node(position->slot) != walk->node)
-        position_leave_slot(position);
-    if (position->finished) {
-        walk->step.reached = (struct position){.part = PART_KEYS, .finished = position->part == PART_STAMPS};
-        walk_advance(walk);
-        return;
-    }
-    struct scan_step_terms terms = {
-        .limits = position->part == PART_STAMPS ? verdict_widest_limits(&JUDGE_OF(walk)) : LIMITS_MET_BY_NONE,
-        .count = walk->step_size,
-        .presence = walk->pass->kind->in_background ? PRESENCE_OF_ALL : PRESENCE_OF_NONE,
-    };
-    struct control_call call = scan_step_call(walk->node, walk->db, position, terms);
-    walk_send(walk, &call, on_scanned);
-}
-
-/* Each step */
-
-static bool could_delete(const struct walk *walk)
-{
-    struct limits limits = verdict_widest_limits(&JUDGE_OF(walk));
-    return !limits_are_met_by_none(&limits);
-}
-
-static struct position first_position(const struct walk *walk)
-{
-    bool deletes = could_delete(walk), deletes_by_stamps = deletes && !lists_keys(walk);
-    struct position position = position_first();
-    if (deletes_by_stamps)
-        position.part = PART_STAMPS;
-    else if (walk->pass->kind->in_background &&
-             clearing_wants_full_walk(walk->node, walk->db, walk->snapshot.stamp_count))
-        position.part = deletes ? PART_DEAD_STAMPS : PART_STAMPS;
-    else
-        position = (struct position){.part = PART_KEYS};
-    return position;
-}
-
-/* A command that a hold keeps from some keys ends in an error, and the background pass says so in its line.
- */
+/* A command that a hold keeps from some keys ends in an error. Other passes say so in their line. */
 static void note_hindrance(struct walk *walk)
 {
-    struct reaping *reaping = walk->pass->state;
-    if (reaping->has_braked || buffer_size(&reaping->hindrance) > 0 ||
-        verdict_hindrance(&JUDGE_OF(walk), &reaping->hindrance) == HINDERED_NOT ||
-        walk->pass->kind->in_background)
+    struct sweep *sweep = walk->pass->state;
+    if (sweep->reaping.has_braked || buffer_size(&sweep->hindrance) > 0 ||
+        verdict_hindrance(&JUDGE_OF(walk), &sweep->hindrance) == HINDERED_NOT ||
+        walk->pass->kind->in_background || walk->pass->kind->only_looks)
         return;
-    char *error = alloc_printf("ERR %.*s", (int)buffer_size(&reaping->hindrance),
-                               buffer_slice(&reaping->hindrance).data);
+    struct slice why = buffer_slice(&sweep->hindrance);
+    char *error = alloc_printf("ERR %.*s", (int)why.size, why.data);
     pass_note_error(walk->pass, error);
     free(error);
 }
@@ -136,44 +75,261 @@ static void on_own_keys_counted(struct walk *walk, const redisReply *reply)
     walk_advance(walk);
 }
 
-void sweep_step(struct walk *walk)
+static void take_step(struct walk *walk)
 {
     struct reaping *reaping = walk->pass->state;
     struct control_call count;
     reap_tidy(reaping, walk);
     quota_forfeit(&reaping->quota, walk);
     note_hindrance(walk);
-    if (walk->position.part == PART_UNCHOSEN)
-        walk->position = first_position(walk);
-
-    bool among_keys = walk->position.part == PART_KEYS;
-    bool drops_stamps = walk->pass->kind->in_background && !among_keys;
-    if (!drops_stamps && !could_delete(walk))
+    struct limits widest = verdict_widest_limits(&JUDGE_OF(walk));
+    if (limits_are_met_by_none(&widest) && walk->pass->kind->in_background)
         walk_end(walk);
     else if (quota_needs_count(&reaping->quota, walk, &count))
         walk_send(walk, &count, on_own_keys_counted);
-    else if (among_keys)
-        keyspace_list(walk, on_listed);
     else
-        scan_stamps(walk);
+        rehearse_next_keys(walk);
 }
 
-void sweep_describe(const struct pass *pass, struct buffer *line)
+static void on_refreshed_after_failure(void *walk, const char *error)
 {
-    const struct reaping *reaping = pass->state;
-    account_describe(&reaping->account, pass->kind->only_looks, line);
-    if (reaping->has_braked)
+    if (error)
+        walk_fail(walk, error);
+    else
+        take_step(walk);
+}
+
+/* After a failed step the server may be another, with an old backup in it. */
+static void step(struct walk *walk)
+{
+    if (walk->failures > 0) {
+        sweep_refresh(BY_OWN_RULES, on_refreshed_after_failure, walk);
+        return;
+    }
+    if (walk->pass->kind->in_background)
+        sweeper_stats.last_progress_us = clock_now_us();
+    take_step(walk);
+}
+
+static void describe(const struct pass *pass, struct buffer *line)
+{
+    const struct sweep *sweep = pass->state;
+    struct slice hindrance = buffer_slice(&sweep->hindrance);
+    account_describe(&sweep->reaping.account, pass->kind->only_looks, line);
+    if (sweep->reaping.has_braked)
         buffer_printf(line, "; reached sweep-max-deletes, so the rules are held until LCN RESUME");
-    else if (buffer_size(&reaping->hindrance) > 0 && pass->kind->in_background)
-        buffer_printf(line, "; %.*s", (int)buffer_size(&reaping->hindrance),
-                      buffer_slice(&reaping->hindrance).data);
+    else if (hindrance.size > 0 && pass->kind->only_looks)
+        buffer_printf(line, "; a real sweep would take fewer now: %.*s", (int)hindrance.size, hindrance.data);
+    else if (hindrance.size > 0 && pass->kind->in_background)
+        buffer_printf(line, "; %.*s", (int)hindrance.size, hindrance.data);
 }
 
-void sweep_release(struct pass *pass)
+static void release(struct pass *pass)
 {
-    struct reaping *reaping = pass->state;
-    reap_tidy(reaping, NULL);
-    account_free(&reaping->account);
-    quota_free(&reaping->quota);
-    buffer_free(&reaping->hindrance);
+    struct sweep *sweep = pass->state;
+    reap_tidy(&sweep->reaping, NULL);
+    if (pass->kind->in_background && !pass->error && !pass->cut_short)
+        account_show_rehearsal(pass->kind->only_looks ? &sweep->reaping.account : NULL);
+    if (sweep->ended)
+        sweep->ended(pass);
+    account_free(&sweep->reaping.account);
+    quota_free(&sweep->reaping.quota);
+    buffer_free(&sweep->hindrance);
+}
+
+#define SWEEP                                                                                                \
+    .is_sweep = true, .state_size = sizeof(struct sweep), .step = step, .describe = describe,                \
+    .release = release
+
+/* By whether it runs in the background, and then by whether it is a dry run. */
+static const struct pass_kind kinds[2][2] = {
+    {{"sweep", "deleted", SWEEP}, {"dry run", "to delete", SWEEP, .only_looks = true}},
+    {{"background sweep", "deleted", SWEEP, .in_background = true},
+     {"background dry run", "to delete", SWEEP, .in_background = true, .only_looks = true}},
+};
+
+struct pass *sweep_pass(const struct proposal *proposal, struct request *request,
+                        void (*ended)(const struct pass *pass))
+{
+    struct pass *pass =
+        pass_start(&kinds[!request][proposal->rehearses], request, request && given(request, "ASYNC"));
+    if (!pass)
+        return NULL;
+    struct sweep *sweep = pass->state;
+    pass_set_match(pass, proposal->match);
+    sweep->ended = ended;
+    sweep->reaping.proposal = *proposal;
+    sweep->reaping.proposal.match = pass->match;
+    sweep->reaping.proposal.rehearsed = proposal->rehearses ? count_found : delete_found;
+    return pass;
+}
+
+/* Before judging */
+
+static void on_all_known(void *context, const char *error, size_t applied)
+{
+    (void)applied;
+    struct refresh refresh = *(struct refresh *)context;
+    free(context);
+    refresh.done(refresh.context, error);
+}
+
+static void on_rules_known(void *context, const char *error, size_t applied)
+{
+    const struct refresh *refresh = context;
+    if (!error && refresh->proposer == BY_ALL_RULES && rules_have_other_proposers())
+        rules_find_running(on_all_known, context);
+    else
+        on_all_known(context, error, applied);
+}
+
+static void on_holds_known(void *context, const char *error)
+{
+    if (error)
+        on_all_known(context, error, 0);
+    else
+        shared_refresh(on_rules_known, context);
+}
+
+static void on_published(void *context)
+{
+    holds_refresh(on_holds_known, context);
+}
+
+void sweep_refresh(enum proposer proposer, void (*done)(void *context, const char *error), void *context)
+{
+    struct refresh *refresh = alloc_zeroed(sizeof *refresh);
+    *refresh = (struct refresh){proposer, done, context};
+    publish_when_settled(on_published, refresh);
+}
+
+bool sweep_read_proposal(struct request *request, struct proposal *proposal)
+{
+    *proposal = PROPOSAL(given(request, "RULES") ? BY_OWN_RULES : BY_CONDITIONS);
+    proposal->match = given_text(request, "MATCH", proposal->match);
+    proposal->above = given_integer(request, "ABOVE", proposal->above);
+    proposal->limit = given_integer(request, "LIMIT", proposal->limit);
+    if (!given_conditions(request, &proposal->conditions))
+        return false;
+    const char *problem = limits_refusal(&proposal->conditions);
+    if (given(request, "RULES") && conditions_any(&proposal->conditions))
+        problem = "syntax error, RULES takes no condition: the rules have their own";
+    else if (given(request, "ABOVE") && (given(request, "RULES") || proposal->conditions.unstamped))
+        problem = "syntax error, ABOVE cannot be given with UNSTAMPED or RULES";
+    if (problem)
+        request_fail(request, "ERR %s", problem);
+    return !problem;
+}
+
+/* LCN SWEEP */
+
+static bool read_sweep(struct request *request, struct proposal *proposal)
+{
+    if (!sweep_read_proposal(request, proposal))
+        return false;
+    proposal->rehearses = given(request, "DRYRUN");
+    if (proposal->proposer == BY_CONDITIONS && !conditions_any(&proposal->conditions))
+        request_fail(request,
+                     "ERR LCN SWEEP needs RULES or a condition: BELOW, LAG, OLDER-THAN or UNUSED-FOR");
+    else if (given(request, "FORCE") && !proposal->rehearses)
+        request_fail(request, "ERR FORCE does not delete past a hold; LCN RESUME ends one");
+    else if (settings->sweep_dryrun && !proposal->rehearses)
+        request_fail(request,
+                     "ERR sweep-dryrun is on, so nothing may be deleted: add DRYRUN, or turn it off");
+    else
+        return true;
+    return false;
+}
+
+static void on_ready_to_sweep(void *context, const char *error)
+{
+    struct request *request = context;
+    struct proposal proposal;
+    struct buffer why = {0};
+    if (!read_sweep(request, &proposal))
+        return;
+    struct judge judge = {.proposal = &proposal, .db = request->db};
+    if (error) {
+        request_fail(request, "%s", error);
+    } else if (!proposal.rehearses && verdict_hindrance(&judge, &why) == HINDERED_WHOLLY) {
+        request_fail(request, "ERR %.*s. LCN PLAN or DRYRUN shows what would go", (int)buffer_size(&why),
+                     buffer_slice(&why).data);
+    } else {
+        struct pass *pass = sweep_pass(&proposal, request, NULL);
+        if (pass)
+            pass_walk_database(pass, request->db);
+    }
+    buffer_free(&why);
+}
+
+/* The words are read again afterwards, as Redis or the settings may have changed by then. */
+static void lcn_sweep(struct request *request)
+{
+    struct proposal proposal;
+    if (read_sweep(request, &proposal))
+        sweep_refresh(proposal.proposer, on_ready_to_sweep, request);
+}
+
+/* The subcommands */
+
+static const struct argument sweep_arguments[] = {
+    MATCH_ARGUMENT,      CONDITION_ARGUMENTS, {.token = "RULES"}, {"LIMIT", ARGUMENT_INTEGER, .name = "n"},
+    {.token = "DRYRUN"}, {.token = "FORCE"},  {.token = "ASYNC"}, {0},
+};
+static const struct argument scan_arguments[] = {
+    {NULL, ARGUMENT_TEXT, .name = "cursor"},
+    MATCH_ARGUMENT,
+    {"ABOVE", ARGUMENT_INTEGER, .name = "n"},
+    CONDITION_ARGUMENTS,
+    {.token = "RULES"},
+    {.token = "FORCE"},
+    {"COUNT", ARGUMENT_INTEGER, "n", .least = 1},
+    {0},
+};
+static const struct argument plan_arguments[] = {{"RULE", ARGUMENT_TEXT, "text", .flags = ARGUMENT_REPEATS},
+                                                 {0}};
+static const struct argument one_key[] = {{NULL, ARGUMENT_KEY, .name = "key"}, {0}};
+static const struct argument one_pattern[] = {{NULL, ARGUMENT_PATTERN, .name = "pattern"}, {0}};
+
+static const struct subcommand subcommands[] = {
+    {"PLAN", lcn_plan, VERB_READONLY, NEEDS_SCAN, plan_arguments,
+     "Show what the rules, or the given ones, would delete in every database."},
+    {"SWEEP", lcn_sweep, 0, NEEDS_SWEEPING, sweep_arguments,
+     "Delete the keys that meet all the conditions, or this proxy's RULES."},
+    {"SCAN", lcn_scan, VERB_READONLY, NEEDS_SCAN, scan_arguments,
+     "Iterate over stamped keys and their numbers, or with RULES over those that the rules would delete."},
+    {"EXPLAIN", lcn_explain, VERB_READONLY, 0, one_key,
+     "Say whether the rules would delete the key, why, and when."},
+    {"RULES", lcn_rules, VERB_READONLY, NEEDS_SCAN, NULL,
+     "List the rules and protections of all proxies, each with its source."},
+    {"PROTECT", lcn_protect, 0, NEEDS_SWEEPING, one_pattern, "Keep every sweep from the keys that match."},
+    {"UNPROTECT", lcn_unprotect, 0, NEEDS_SWEEPING, one_pattern,
+     "End a protection that no running proxy has in its settings."},
+};
+
+void sweep_start(void)
+{
+    verb_add("LCN", subcommands, COUNT_OF(subcommands));
+    rules_start();
+    publish_start();
+    background_start();
+}
+
+void sweep_list_metrics(const struct metrics_report *report)
+{
+    const struct sweeper_stats *sweeper = &sweeper_stats;
+    GAUGE("sweep_rules", settings->sweep.count, "This proxy's sweep rules, with those that say never.");
+    GAUGE("sweep_running", sweeper->running, "1 during a pass.");
+    GAUGE("sweep_stalled_seconds", metrics_seconds_since(sweeper->last_progress_us),
+          "Time since background sweeping last took a step, or had none to take.");
+    GAUGE("sweep_last_pass_seconds", (double)sweeper->last_pass_duration_ms / 1000,
+          "How long the last pass took.");
+    COUNTER("sweep_passes", sweeper->passes_completed, "Passes that reached their end.");
+    COUNTER("sweep_passes_failed", sweeper->passes_failed, "Passes that an error ended.");
+    COUNTER("keys_swept", sweeper->keys_swept, "Keys deleted.");
+    account_list_metrics(report);
+    COUNTER("sweep_bytes_freed", sweeper->bytes_freed, "Memory of the deleted keys, by Redis's estimate.");
+    COUNTER("stamps_checked", sweeper->stamps_checked, "Keys whose stamps sweeps and rehearsals looked for.");
+    COUNTER("stamps_damaged", sweeper->stamps_damaged,
+            "Stamps that could not be read; their keys were kept.");
 }

@@ -1,20 +1,53 @@
-/* sweep.h: the steps of a sweep, by LCN SWEEP or by the rules.
+/* sweep.h: deleting stale keys. Start here.
  *
- *     scan some stamps -> drop those whose keys are gone -> reap the keys that were found (reap.h)
- *     list some keys   -> reap them                         where keys without a stamp may go too
+ * A sweep is a pass (pass/pass.h) over the keys of a database. LCN SWEEP starts one, and so does the
+ * background, for all databases, every sweep-interval. Each step lists some keys and narrows them down:
  *
- * Only the background pass drops stamps. If it has to list the keys, it first goes through the stamps for
- * that purpose alone. */
+ *  1. By name (verdict.h). The command, or the first of this proxy's rules that matches, proposes a key. The
+ *     rules of all proxies (rules.h) may object, and a more specific rule that would keep the key keeps it.
+ *  2. By stamp and last use, inside Redis. Keys of job queues (job_queues.h) are then left out too. All this
+ *     writes nothing (rehearse.h), and a dry run, LCN PLAN and LCN SCAN stop here.
+ *  3. What remains is archived and deleted (reap.h). The script that deletes judges each key once more, as it
+ *     is at that instant, so nothing that went before needs to be atomic. Any doubt means keep.
+ *
+ *     sweep.c        the steps, LCN SWEEP, and this folder's subcommands and statistics
+ *     background.c   the pass by the rules, on one proxy at a time
+ *     plan.c, scan.c, explain.c      LCN PLAN, LCN SCAN and LCN EXPLAIN
+ *     account.h      the reasons for which a key stays */
 #pragma once
 
-#include "sweep/reap.h"
+#include "base/metrics.h"
+#include "sweep/verdict.h"
 
-void sweep_step(struct walk *walk);
-void sweep_describe(const struct pass *pass, struct buffer *line);
-void sweep_release(struct pass *pass);
+void sweep_start(void);
+void sweep_list_metrics(const struct metrics_report *report);
 
-/* What every kind of sweep has in its struct pass_kind, besides a step that ends in sweep_step and a release
- * that ends in sweep_release. */
-#define SWEEP_KIND .is_sweep = true, .state_size = sizeof(struct reaping), .describe = sweep_describe
-#define DELETING_SWEEP SWEEP_KIND, .outcome = "deleted"
-#define DRY_SWEEP SWEEP_KIND, .outcome = "to delete", .only_looks = true
+/* Periodic: starts the background pass when it is due. */
+void background_tend(void);
+/* Periodic: reports rules that this Redis cannot judge. */
+void background_check_rules(void);
+/* Starts no further pass, for a shutdown. */
+void background_stop(void);
+
+/* For this folder */
+
+void background_start(void);
+
+/* Starts a sweep by the proposal, without walks. `ended`, if set, runs last. NULL if the request is refused.
+ */
+struct pass *sweep_pass(const struct proposal *proposal, struct request *request,
+                        void (*ended)(const struct pass *pass));
+
+/* Brings the rules and the holds up to date, so that what another proxy has just stored binds what follows.
+ * For BY_ALL_RULES it also finds out which proxies run. `done` never runs before this returns. */
+void sweep_refresh(enum proposer proposer, void (*done)(void *context, const char *error), void *context);
+/* Reads MATCH, ABOVE, LIMIT, RULES and the conditions, of which the request's subcommand may take any. If
+ * they are wrong it finishes the request, and returns false. The match points into the request. */
+MUST_CHECK bool sweep_read_proposal(struct request *request, struct proposal *proposal);
+
+void lcn_plan(struct request *request);
+void lcn_scan(struct request *request);
+void lcn_explain(struct request *request);
+void lcn_rules(struct request *request);
+void lcn_protect(struct request *request);
+void lcn_unprotect(struct request *request);

@@ -27,27 +27,6 @@ def test_each_key_of_a_step_is_held_to_its_own_rule(start_proxy, redis, direct):
     assert keys_of(direct) == {*names("numbered:", 100)[50:], *in_use, *names("both:", 100)}
 
 
-def test_without_a_rule_only_old_stamps_of_missing_keys_go(start_proxy, redis, direct):
-    plant(direct, "k", 4)
-    plant(direct, "young", age=0)
-    direct("DEL", "k0", "k1", "young0")
-    direct("HSET", STAMPS, "k1", "damaged")
-    direct("PEXPIREAT", "k2", 1)
-    proxy = start_proxy(redis)
-    assert settled(proxy)("LCN", "CURRENT") == 5
-    assert keys_of(direct) == {"k3"} and stamped(direct) == {"k3", "young0"}
-    assert proxy.stats()["stamps_dropped"] == 3
-
-
-def test_the_stamps_of_evicted_keys_go(start_proxy, redis, direct):
-    plant(direct, "k", 50)
-    direct.pipeline([("EXPIRE", key, DAY) for key in names("k", 49)])
-    direct("CONFIG", "SET", "maxmemory-policy", "volatile-random", "maxmemory", 1)
-    wait_until(lambda: keys_of(direct) == {"k49"})
-    settled(start_proxy(redis))
-    assert stamped(direct) == {"k49"}
-
-
 def test_every_database_is_swept_even_behind_one_that_fails(start_proxy, redis, direct):
     direct("SET", STAMPS, "not a hash")
     databases = [redis.connect(db=db) for db in (1, 7, 15)]
@@ -70,14 +49,6 @@ def test_new_rules_and_a_new_interval_take_effect(proxy, client, direct):
     client("PROXY", "CONFIG", "SET", "sweep", "k* OLDER-THAN 1h")
     client("PROXY", "CONFIG", "SET", "sweep-interval", "10ms")
     wait_until(lambda: keys_of(direct) == set())
-
-
-def test_a_below_rule_above_the_current_number_is_obeyed_with_one_warning(start_proxy, redis):
-    proxy = start_proxy(redis, sweep=("*", "BELOW", 1000), sweep_interval="10ms")
-    proxy.call("SET", "k", 1)
-    wait_for_passes(proxy, 4)
-    assert proxy.call("EXISTS", "k") == 0
-    assert proxy.log.count("BELOW 1000, above the current LCN 1") == 1
 
 
 def test_sweeping_resumes_after_its_connections_are_cut(start_proxy, redis, direct):

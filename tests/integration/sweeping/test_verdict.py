@@ -124,7 +124,8 @@ def test_explain_says_why_and_when(client, redis, direct):
     set_rules(client, "aged:* OLDER-THAN 3d", "unused:* UNUSED-FOR 1w", "stale:* OLDER-THAN 2d", "kept never")
 
     aged, unused, stale = (explain(client, key) for key in ("aged:0", "unused:0", "stale:0"))
-    assert list(aged) == ["verdict", "reason", "rule", "lcn", "written_at", "idle_seconds", "due_at"]
+    assert list(aged) == ["verdict", "reason", "rule", "lcn", "written_at", "idle_seconds", "due_at", "used_at",
+                          "source"]
     assert (aged["verdict"], aged["rule"], aged["lcn"]) == (b"keep", b"aged:* OLDER-THAN 3d", 1)
     assert aged["due_at"] - aged["written_at"] in (3 * DAY, 3 * DAY + 1) and b"24 hours ago" in aged["reason"]
     assert unused["due_at"] == pytest.approx(time.time() + 6 * DAY, abs=30)
@@ -155,22 +156,6 @@ def test_the_first_releases_rights_are_enough(start_proxy, server, tmp_path):
     client = settled(proxy)
     assert len(keys_on(server)) == 10 and client("LCN", "RESUME") == b"OK"
     assert explain(client, keys_on(server).pop())["verdict"] == b"delete"
-
-
-def test_sweep_dryrun_counts_and_logs_but_deletes_nothing(start_proxy, redis, direct, tmp_path):
-    plant(direct, "k", 30)
-    proxy = start_proxy(redis, sweep=("k?", "OLDER-THAN", "1h"), sweep_dryrun="yes", sweep_max_deletes=5,
-                        sweep_log=tmp_path / "log", sweep_archive=tmp_path / "archive")
-    client = settled(proxy)
-    lines = read_log(tmp_path / "log")
-    assert sorted(line["key"] for line in lines) == names("k", 10) and all(line["dryrun"] for line in lines)
-    assert b"10 to delete" in status(client)["last_background"] and status(client)["holds"] == b""
-    assert client("LCN", "SWEEP", "RULES") == 10 and len(keys_of(direct)) == 30
-    assert proxy.stats()["keys_swept"] == 0 and not (tmp_path / "archive").exists()
-
-    client("PROXY", "CONFIG", "SET", "sweep-dryrun", "no", "sweep-max-deletes", 100, "sweep-interval", "10ms")
-    wait_for_passes(proxy)
-    assert len(keys_of(direct)) == 20
 
 
 @needs(valkey=(9,))

@@ -1,0 +1,261 @@
+/* rules.c: this proxy's view of everybody's rules. It is built anew when first asked for after a change. */
+#include "sweep/rules.h"
+
+#include "coord/peers.h"
+#include "settings/line.h"
+#include "settings/settings.h"
+#include "upstream/errors.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <uthash.h>
+#include <utlist.h>
+
+/* One text of rules. Sidecars mostly share theirs, which is then read and tried only once. */
+struct rule_text {
+    UT_hash_handle hh;
+    struct slice text;
+    struct rule_list rules;
+    struct rule_source source; /* the first that has it */
+};
+
+struct listed_source {
+    char *name;
+    const struct rule_text *text;
+    struct listed_source *prev, *next;
+};
+
+struct inquiry {
+    shared_done done;
+    void *context;
+};
+
+static const char *const kind_names[ENTRY_KIND_COUNT] = {"sweep", "never", "protect"};
+
+static struct {
+    bool is_current;
+    struct rule_text *texts;
+    struct listed_source *sources;
+    struct rule_index index;
+    int64_t longest_unused_for_ms;
+} book;
+static struct buffer running_ids; /* at the last rules_find_running, each followed by a space */
+
+/* Entries */
+
+struct rules_entry rules_entry_of(const struct shared_entry *entry)
+{
+    struct rules_entry read = {.id = SLICE(""), .place = SLICE("")};
+    struct slice rest = entry->name, kind = SLICE("");
+    slice_split(&rest, ' ', &kind);
+    while (read.kind < ENTRY_KIND_COUNT && !slice_is(kind, kind_names[read.kind]))
+        read.kind++;
+    if (read.kind != ENTRY_PROTECT && slice_split(&rest, ' ', &read.id))
+        read.place = rest;
+    return read;
+}
+
+bool rules_entry_is_running(const struct rules_entry *entry)
+{
+    return entry->id.size > 0 && (slice_equal(entry->id, identity_own()->id) ||
+                                  slice_contains(buffer_slice(&running_ids), entry->id));
+}
+
+void rules_write_entry_name(enum rules_entry_kind kind, struct slice rest, struct buffer *out)
+{
+    buffer_printf(out, "%s ", kind_names[kind]);
+    buffer_append(out, rest);
+}
+
+void rules_write_own_place(struct buffer *out)
+{
+    buffer_printf(out, "%s ", identity_own()->host.data);
+    address_list_format(settings->listen.count > 0 ? &settings->listen : &settings->tls_listen, ",", out);
+}
+
+void rules_write_own(enum rules_entry_kind kind, struct buffer *out)
+{
+    for (size_t i = 0; i < settings->sweep.count; i++)
+        if (settings->sweep.at[i].never == (kind == ENTRY_NEVER))
+            buffer_printf(out, "%s\n", settings->sweep.at[i].text.data);
+}
+
+static void protect_from_line(struct slice line, struct rule_list *rules, struct buffer *error)
+{
+    struct args words = {0};
+    bool has_pattern = line_split(&words, line) == NULL && words.count > 0;
+    struct slice protection[] = {has_pattern ? words.at[0] : SLICE("*"), SLICE("never")};
+    if (!rules_parse(rules, (struct args){protection, COUNT_OF(protection)}, error))
+        log_warning("another proxy has more rules than this one takes; they all bind");
+    line_free(&words);
+}
+
+void rules_read_entry(struct slice value, struct rule_list *rules)
+{
+    struct buffer error = {0};
+    for (struct slice line; slice_split(&value, '\n', &line); buffer_free(&error))
+        if (!rules_parse(rules, (struct args){&line, 1}, &error))
+            protect_from_line(line, rules, &error);
+}
+
+/* The book */
+
+static const struct rule_text *text_of(struct slice value, struct rule_source source)
+{
+    struct rule_text *text;
+    HASH_FIND(hh, book.texts, value.data, value.size, text);
+    if (text)
+        return text;
+    text = alloc_zeroed(sizeof *text);
+    *text = (struct rule_text){.text = slice_copy(value), .source = source};
+    HASH_ADD_KEYPTR(hh, book.texts, text->text.data, value.size, text);
+    rules_read_entry(value, &text->rules);
+    rule_index_add(&book.index, &text->rules, &text->source);
+    return text;
+}
+
+static void add_source(const struct rules_entry *entry, struct slice value)
+{
+    struct listed_source *source = alloc_zeroed(sizeof *source);
+    source->name = entry->kind == ENTRY_PROTECT ? alloc_printf("LCN PROTECT")
+                                                : alloc_printf("proxy %.*s on %.*s", SLICE_SHOWN(entry->id),
+                                                               (int)entry->place.size, entry->place.data);
+    source->text = text_of(value, (struct rule_source){.name = source->name,
+                                                       .is_own = slice_equal(entry->id, identity_own()->id),
+                                                       .is_idle = !rules_entry_is_running(entry)});
+    DL_APPEND(book.sources, source);
+}
+
+/* They come from the settings, so they bind this proxy even before they are published. */
+static void add_own_sources(void)
+{
+    struct buffer place = {0}, value = {0};
+    rules_write_own_place(&place);
+    for (enum rules_entry_kind kind = ENTRY_SWEEP; kind <= ENTRY_NEVER; kind++) {
+        rules_write_own(kind, &value);
+        if (buffer_size(&value) > 0)
+            add_source(&(struct rules_entry){kind, identity_own()->id, buffer_slice(&place)},
+                       buffer_slice(&value));
+        buffer_free(&value);
+    }
+    buffer_free(&place);
+}
+
+static void add_other_sources(bool running)
+{
+    for (const struct shared_entry *at = shared_first(RULES_SECTION); at; at = shared_next(at)) {
+        struct rules_entry entry = rules_entry_of(at);
+        if (rules_entry_is_running(&entry) == running && !slice_equal(entry.id, identity_own()->id))
+            add_source(&entry, at->value);
+    }
+}
+
+static void clear_book(void)
+{
+    rule_index_free(&book.index);
+    struct rule_text *text = book.texts, *next_text;
+    HASH_CLEAR(hh, book.texts);
+    for (; text; text = next_text) {
+        next_text = text->hh.next;
+        rules_free(&text->rules);
+        free((char *)text->text.data);
+        free(text);
+    }
+    struct listed_source *source, *next;
+    DL_FOREACH_SAFE (book.sources, source, next) {
+        free(source->name);
+        free(source);
+    }
+    memset(&book, 0, sizeof book);
+}
+
+const struct rule_index *rules_in_force(void)
+{
+    if (book.is_current)
+        return &book.index;
+    clear_book();
+    add_own_sources();
+    add_other_sources(true);
+    add_other_sources(false);
+    for (size_t i = 0; i < book.index.count; i++)
+        book.longest_unused_for_ms =
+            MAX(book.longest_unused_for_ms, book.index.at[i].rule->conditions.unused_for_ms);
+    book.is_current = true;
+    return &book.index;
+}
+
+void rules_each_source(void (*visit)(void *context, const char *source, const struct rule_list *rules),
+                       void *context)
+{
+    rules_in_force();
+    for (const struct listed_source *source = book.sources; source; source = source->next)
+        visit(context, source->name, &source->text->rules);
+}
+
+int64_t rules_longest_unused_for_ms(void)
+{
+    rules_in_force();
+    return book.longest_unused_for_ms;
+}
+
+int64_t rules_unused_for_ms(int db, struct slice key)
+{
+    static struct rule_matches matches;
+    matches.count = 0;
+    if (rules_longest_unused_for_ms() > 0)
+        rule_index_match(&book.index, db, key, &matches);
+    int64_t shortest_ms = 0;
+    for (size_t i = 0; i < matches.count; i++) {
+        int64_t unused_for_ms = matches.at[i]->rule->conditions.unused_for_ms;
+        if (unused_for_ms > 0 && (shortest_ms == 0 || unused_for_ms < shortest_ms))
+            shortest_ms = unused_for_ms;
+    }
+    return shortest_ms;
+}
+
+static void note_change(void)
+{
+    book.is_current = false;
+}
+
+/* Which proxies are running */
+
+bool rules_have_other_proposers(void)
+{
+    const struct rule_index *rules = rules_in_force();
+    for (size_t i = 0; i < rules->count; i++)
+        if (!rules->at[i].rule->never && !rules->at[i].source->is_own)
+            return true;
+    return false;
+}
+
+static void on_peers(void *context, struct peers peers, const char *error)
+{
+    struct inquiry inquiry = *(struct inquiry *)context;
+    free(context);
+    if (error && error_kind_of(slice_of(error)) == ERROR_PASSING) {
+        inquiry.done(inquiry.context, error, 0);
+        return;
+    }
+    struct buffer ids = {0};
+    for (size_t i = 0; i < peers.count; i++)
+        buffer_printf(&ids, "%.*s ", SLICE_SHOWN(peers.at[i].id));
+    if (!slice_equal(buffer_slice(&ids), buffer_slice(&running_ids)))
+        note_change();
+    buffer_free(&running_ids);
+    running_ids = ids;
+    inquiry.done(inquiry.context, NULL, 0);
+}
+
+void rules_find_running(shared_done done, void *context)
+{
+    struct inquiry *inquiry = alloc_zeroed(sizeof *inquiry);
+    *inquiry = (struct inquiry){done, context};
+    peers_list(on_peers, inquiry);
+}
+
+void rules_start(void)
+{
+    settings_on_change(note_change);
+    shared_on_change(RULES_SECTION, note_change);
+}
