@@ -167,12 +167,12 @@ static bool change_one(struct draft *draft, struct slice name, struct slice valu
 {
     const struct setting *setting = setting_find(name);
     /* The proxy signs in at the addresses that it is given, so only the file may name any. */
-    bool names_no_address =
-        setting && setting->kind == &kind_replicas && (slice_is(value, "auto") || slice_is(value, "none"));
-    if (!setting || setting->change == CHANGE_LIVE || names_no_address)
+    bool names_address =
+        setting && setting->kind == &kind_replicas && !slice_is(value, "auto") && !slice_is(value, "none");
+    if (!setting || (setting->change == CHANGE_LIVE && !names_address))
         return draft_set(draft, name, (struct args){&value, 1}, error);
     buffer_printf(error, "can't set immutable config '%s': change it in the file, then %s", setting->name,
-                  setting->change == CHANGE_RELOAD ? "reload" : "restart");
+                  setting->change == CHANGE_RESTART ? "restart" : "reload");
     return false;
 }
 

@@ -123,7 +123,7 @@ const struct setting setting_table[] = {
      .help = "Once a pass has deleted this many of a database's keys, deleting stops until LCN RESUME."},
     {"sweep-hold-after", &kind_duration, AT(sweep_hold_after_ms), "1h", CHANGE_LIVE,
      "If rules are this long overdue, deleting stops until LCN RESUME; 0 turns that off.", "0", "3650d"},
-    {"sweep-replicas", &kind_replicas, AT(sweep_replicas), "auto", CHANGE_RELOAD,
+    {"sweep-replicas", &kind_replicas, AT(sweep_replicas), "auto", CHANGE_LIVE,
      .help = "The replicas whose reads count for UNUSED-FOR; auto is those that Redis lists."},
     {"sweep-log", &kind_file, AT(sweep_log), NULL, CHANGE_RELOAD,
      .help = "One JSON line for each deleted key is appended here."},
