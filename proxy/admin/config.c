@@ -2,6 +2,7 @@
 
 #include "base/glob.h"
 #include "settings/kind.h"
+#include "sweep/rules.h"
 #include "verb/verb.h"
 
 /* The words after PROXY CONFIG GET or SET. */
@@ -37,15 +38,22 @@ static void get_allowed(struct request *request)
     request_finish(request);
 }
 
+static void answer_ok(void *context)
+{
+    struct request *request = context;
+    resp_status(&request->reply, "OK");
+    request_finish(request);
+}
+
+/* OK waits until new rules bind the other proxies too. */
 static void finish_change(struct request *request, const char *command, struct buffer *error)
 {
     if (buffer_size(error))
-        resp_error(&request->reply, "ERR %s failed, nothing changed: %.*s", command, (int)buffer_size(error),
-                   buffer_slice(error).data);
+        request_fail(request, "ERR %s failed, nothing changed: %.*s", command, (int)buffer_size(error),
+                     buffer_slice(error).data);
     else
-        resp_status(&request->reply, "OK");
+        publish_when_settled(answer_ok, request);
     buffer_free(error);
-    request_finish(request);
 }
 
 static void log_change(const struct request *request, const struct setting *setting)

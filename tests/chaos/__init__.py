@@ -7,13 +7,15 @@ from contextlib import ExitStack, closing
 
 from support import Proxy
 
-from . import mirror, tasks, workers
+from . import mirror, policy, tasks, workers
 from .faults import ClusterFaults, SentinelFaults
 
 TOPOLOGIES = {"sentinel": SentinelFaults, "cluster": ClusterFaults}
 CREW = [
-    *[workers.Appender, workers.Cacher, workers.Tenant] * 2, workers.RestrictedAppender, workers.Sweeper,
-    tasks.Scheduler, tasks.Scheduler, tasks.Retrier,
+    # ClusterFaults names the keys of some of these by their places.
+    workers.Appender, workers.Appender, workers.RestrictedAppender, workers.Cacher, workers.Cacher,
+    workers.Sweeper, tasks.Scheduler, tasks.Scheduler, tasks.Retrier, workers.Tenant, workers.Tenant,
+    policy.Guard,
     mirror.Mirror,
 ]
 SIGNS_OF_WORK = ["writes acknowledged", "stale keys seen swept", "tasks fired", "tasks answered",

@@ -167,18 +167,27 @@ def test_proxies_that_share_a_port_keep_their_own_rules_while_both_run(start_pro
     wait_until(lambda: texts_of(client) == ["b:* never"])
 
 
-def test_equal_protections_of_many_former_containers_become_one(start_proxy, redis, direct):
-    for number in range(120):
-        direct("HSET", SHARED, f"rules:never {number:012x} pod-{number} 0.0.0.0:6380", "0 a:* never\n")
-    direct("HSET", SHARED, "rules:never ffffffffffff another 0.0.0.0:6380", "0 b:* never\n")
+def store_entries(start_proxy, redis, entries):
+    """As if other proxies had written them, and were gone."""
+    first = start_proxy(redis)
+    first.call("LCN", "PROTECT", "")
+    first.call("LCN", "UNPROTECT", "")
+    first.stop()
+    for name, rules in entries.items():
+        redis.call("HSET", SHARED, f"rules:{name}", f"0 {rules}\n")
+
+
+def test_equal_protections_of_many_former_containers_become_few(start_proxy, redis):
+    entries = {f"never {number:012x} pod-{number} 0.0.0.0:6380": "a:* never" for number in range(120)}
+    store_entries(start_proxy, redis, {**entries, "never ffffffffffff another 0.0.0.0:6380": "b:* never"})
     client = start_proxy(redis).connect()
     wait_until(lambda: len(rules_of(client)) < 100)
     assert set(texts_of(client)) == {"a:* never", "b:* never"}
 
 
-def test_a_rule_that_cannot_be_read_protects_its_pattern(start_proxy, redis, direct):
+def test_a_rule_that_cannot_be_read_protects_its_pattern(start_proxy, redis):
     create_old(redis, "a:1", "b:1")
-    direct("HSET", SHARED, "rules:sweep 0123456789ab later 0.0.0.0:6380", "0 a:* LARGER-THAN 1mb\n")
+    store_entries(start_proxy, redis, {"sweep 0123456789ab later 0.0.0.0:6380": "a:* LARGER-THAN 1mb"})
     assert start_proxy(redis).call("LCN", "SWEEP", *MONTH) == 1 and keys_on(redis) == {"a:1"}
 
 

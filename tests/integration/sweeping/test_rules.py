@@ -12,8 +12,8 @@ def test_the_first_matching_rule_decides_and_never_wins_anywhere(start_proxy, re
         ("a:long:*", "OLDER-THAN", "30d"), ("a:*", "OLDER-THAN", "1h"), ("b:*", "LAG", 0),
         ("*keep*", "never")]))
     assert keys_of(direct) == {"a:long:0", "a:keep:0", "c:0"}
-    assert client("LCN", "SWEEP", "OLDER-THAN", 0) == 2
-    assert keys_of(direct) == {"a:keep:0"}
+    assert client("LCN", "SWEEP", "OLDER-THAN", 0) == 1
+    assert keys_of(direct) == {"a:long:0", "a:keep:0"}
 
 
 def test_each_key_of_a_step_is_held_to_its_own_rule(start_proxy, redis, direct):
@@ -56,7 +56,7 @@ def test_sweeping_resumes_after_its_connections_are_cut(start_proxy, redis, dire
     proxy = start_proxy(redis, sweep=("*", "OLDER-THAN", "1h"), sweep_time_percent=20)
     wait_until(lambda: direct("DBSIZE") < 4000)
     direct("CLIENT", "KILL", "TYPE", "normal")
-    wait_until(lambda: direct("DBSIZE") == 1)
+    wait_until(lambda: keys_of(direct) == set())
     assert proxy.stats()["sweep_passes_failed"] == 0
 
 
@@ -64,7 +64,7 @@ def test_sweeping_goes_on_with_memory_full(start_proxy, redis, direct):
     plant(direct, "k", 10)
     direct("CONFIG", "SET", "maxmemory", 1)
     start_proxy(redis, sweep=("*", "OLDER-THAN", "1h"))
-    wait_until(lambda: direct("DBSIZE") == 1)
+    wait_until(lambda: keys_of(direct) == set())
 
 
 def test_a_counter_as_long_as_a_stamp_is_not_taken_for_one(start_proxy, redis, direct):
