@@ -7,7 +7,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <utlist.h>
 
 enum {
     REFRESH_EVERY_US = 950 * MILLISECOND_US, /* the next tick makes it a second */
@@ -28,7 +27,6 @@ enum role {
     ROLE_MASTER,
 };
 
-/* Like nodes, members are never freed. */
 struct member {
     struct node *node;
     enum role role;
@@ -37,24 +35,22 @@ struct member {
     int64_t asked_at_us; /* for the slots */
     bool owes_slots, owes_moves;
     uint8_t moving[SLOT_COUNT / 8];
-    struct member *next;
 };
 
-static struct member *members;
 static int64_t refreshed_at_us, newest_answer_us;
 static void (*awaited)(void);
 static char problem[sizeof facts.problem];
 
+static void add_member(void *state, struct node *node)
+{
+    struct member *member = state;
+    member->node = node;
+}
+
 static struct member *member_of(struct node *node)
 {
-    struct member *member;
-    LL_SEARCH_SCALAR(members, member, node, node);
-    if (!member) {
-        member = alloc_zeroed(sizeof *member);
-        member->node = node;
-        LL_APPEND(members, member);
-    }
-    return member;
+    static const struct node_state_kind kind = {sizeof(struct member), add_member};
+    return node_state(node, &kind);
 }
 
 /* Slots in migration */
@@ -73,9 +69,11 @@ static void note_moves(struct member *member, struct slice line)
 static void publish_moves(void)
 {
     uint8_t moving[SLOT_COUNT / 8] = {0};
-    for (const struct member *member = members; member; member = member->next)
+    for (struct node *node = node_first(); node; node = node->next) {
+        const struct member *member = member_of(node);
         for (size_t i = 0; member->role == ROLE_MASTER && i < sizeof moving; i++)
             moving[i] |= member->moving[i];
+    }
     topology_set_migrating(moving);
 }
 
@@ -168,16 +166,15 @@ static void leave_if_replaced(const struct member *member)
 
 static void take_slots(struct node *from, const redisReply *ranges)
 {
-    struct member *member;
-    LL_FOREACH (members, member)
-        member->role = ROLE_NONE;
+    for (struct node *node = node_first(); node; node = node->next)
+        member_of(node)->role = ROLE_NONE;
     struct node **owners = alloc_zeroed(sizeof(struct node *[SLOT_COUNT]));
     for (size_t i = 0; i < value_count(ranges); i++)
         note_range(from, ranges, value_at(ranges, i), owners);
     topology_set_owners(owners);
     free(owners);
-    LL_FOREACH (members, member)
-        leave_if_replaced(member);
+    for (struct node *node = node_first(); node; node = node->next)
+        leave_if_replaced(member_of(node));
 }
 
 static const char *fault_of(const struct node *from, const redisReply *reply)
@@ -225,7 +222,8 @@ static bool is_good_master(const struct member *member)
 static struct member *choose_informant(void)
 {
     struct member *best = NULL;
-    for (struct member *member = members; member; member = member->next) {
+    for (struct node *node = node_first(); node; node = node->next) {
+        struct member *member = member_of(node);
         if (member->owes_slots || (member->role == ROLE_NONE && !member->is_seed))
             continue;
         int advantage = best ? is_good_master(member) - is_good_master(best) : 1;
@@ -252,9 +250,9 @@ void discovery_tick(void)
     struct member *informant = choose_informant();
     if (informant)
         ask_for_slots(informant);
-    for (struct member *member = members; member; member = member->next)
-        if (member->role == ROLE_MASTER && !member->owes_moves)
-            ask_for_moves(member);
+    for (struct node *node = node_first(); node; node = node->next)
+        if (member_of(node)->role == ROLE_MASTER && !member_of(node)->owes_moves)
+            ask_for_moves(member_of(node));
 }
 
 void discovery_start(struct node *seed, void (*answered)(void))

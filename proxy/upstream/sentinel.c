@@ -9,12 +9,16 @@
 #include <stdlib.h>
 
 enum {
-    BACKING_LASTS_US = 500 * MILLISECOND_US,
+    ASK_AT_REST_US = 950 * MILLISECOND_US, /* the next tick makes it a second */
+    ALERT_FOR_US = 2 * SECOND_US,
+    BACKING_LASTS_US = ASK_AT_REST_US + 500 * MILLISECOND_US,
 };
 
 struct sentinel {
     struct node *node;
     struct connection *connection; /* NULL until the next poll */
+    struct connection *events;     /* the same */
+    bool hears_events;
     struct exchange question;
     bool asking;
     struct node *candidate; /* the server it named, while that is asked for its role */
@@ -31,6 +35,7 @@ static struct {
 
 static struct sentinel *sentinels;
 static size_t sentinel_count;
+static int64_t alert_until_us;
 
 bool sentinel_is_in_first_round(void)
 {
@@ -133,18 +138,38 @@ static void on_no_answer(struct exchange *exchange, const struct connection_fail
 static void on_closed(struct connection *connection, const struct connection_failure *failure)
 {
     (void)failure;
-    ((struct sentinel *)connection->owner)->connection = NULL;
+    struct sentinel *sentinel = connection->owner;
+    if (connection == sentinel->connection) {
+        sentinel->connection = NULL;
+    } else {
+        sentinel->events = NULL;
+        sentinel->hears_events = false;
+    }
 }
 
-static struct connection *connection_of(struct sentinel *sentinel)
+/* The first is the confirmation, or the refusal. What an event says does not matter, since asking tells. */
+static bool on_event(struct connection *connection, struct slice frame)
 {
-    static const struct connection_handlers handlers = {.closed = on_closed};
-    if (!sentinel->connection) {
-        struct buffer greeting = {0};
-        control_encode_auth(settings->sentinel_user, settings->sentinel_password, &greeting);
-        sentinel->connection = connection_open(sentinel->node, &greeting, &handlers, sentinel);
-    }
-    return sentinel->connection;
+    struct sentinel *sentinel = connection->owner;
+    if (sentinel->hears_events)
+        alert_until_us = clock_now_us() + ALERT_FOR_US;
+    sentinel->hears_events = !frame_is_error(frame);
+    return true;
+}
+
+static struct connection *connect_to(struct sentinel *sentinel)
+{
+    static const struct connection_handlers handlers = {.closed = on_closed, .pushed = on_event};
+    struct buffer greeting = {0};
+    control_encode_auth(settings->sentinel_user, settings->sentinel_password, &greeting);
+    return connection_open(sentinel->node, &greeting, &handlers, sentinel);
+}
+
+static void subscribe(struct sentinel *sentinel)
+{
+    sentinel->events = connect_to(sentinel);
+    sentinel->events->expects_pushes = true;
+    connection_write(sentinel->events, SLICE("*2\r\n$10\r\nPSUBSCRIBE\r\n$1\r\n*\r\n"));
 }
 
 /* The epoch is read first, so that it is never newer than the address. */
@@ -159,15 +184,28 @@ static void ask(struct sentinel *sentinel)
     sentinel->asking = true;
     sentinel->asked_at_us = clock_now_us();
     sentinel->question = (struct exchange){.handlers = &handlers, .extra_replies = 1};
-    connection_send(connection_of(sentinel), &sentinel->question, buffer_slice(&commands));
+    if (!sentinel->connection)
+        sentinel->connection = connect_to(sentinel);
+    connection_send(sentinel->connection, &sentinel->question, buffer_slice(&commands));
     buffer_free(&commands);
+}
+
+static bool is_due(const struct sentinel *sentinel)
+{
+    bool is_calm =
+        facts.reachable && !facts.is_replica && node_is_live(master.node) && clock_now_us() >= alert_until_us;
+    return !is_calm || !sentinel->hears_events || clock_now_us() - sentinel->asked_at_us >= ASK_AT_REST_US;
 }
 
 static void poll_sentinel(struct sentinel *sentinel)
 {
-    if (!sentinel->asking && !sentinel->candidate)
+    bool is_free = !sentinel->asking && !sentinel->candidate;
+    if (!sentinel->events && sentinel->connection && is_free)
+        subscribe(sentinel);
+    if (is_free && is_due(sentinel))
         ask(sentinel);
-    else if (clock_now_us() - sentinel->asked_at_us > settings->connect_timeout_ms * MILLISECOND_US)
+    else if (!is_free &&
+             clock_now_us() - sentinel->asked_at_us > settings->connect_timeout_ms * MILLISECOND_US)
         connection_close_all(sentinel->asking ? sentinel->node : sentinel->candidate,
                              "no reply within connect-timeout");
 }

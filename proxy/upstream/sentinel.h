@@ -1,7 +1,8 @@
 /* sentinel.h: following the master that Sentinel names.
  *
- * Every sentinel is asked all the time, so none that is down or slow delays a failover. Where they disagree,
- * the higher configuration epoch wins. No server is used before it has itself said that it is a master. */
+ * Every sentinel is asked, so none that is down or slow delays a failover: once a second at rest, and at
+ * every tick after it has published an event, or while the master is in trouble. Where they disagree, the
+ * higher configuration epoch wins. No server is used before it has itself said that it is a master. */
 #pragma once
 
 #include "upstream/node.h"

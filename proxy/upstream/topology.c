@@ -9,7 +9,7 @@ static struct node *home;
 static struct node *owners[SLOT_COUNT];
 static struct node *masters[SLOT_COUNT]; /* sorted by name, so every proxy counts them alike */
 static size_t master_count;              /* 0 outside a Cluster */
-static uint64_t epoch, layout_mark;
+static uint64_t epoch, arrivals, layout_mark;
 static uint8_t migrating[SLOT_COUNT / 8];
 static bool is_doubted;
 
@@ -87,6 +87,11 @@ uint64_t topology_epoch(void)
     return epoch;
 }
 
+uint64_t topology_arrivals(void)
+{
+    return arrivals;
+}
+
 void topology_doubt(void)
 {
     is_doubted = true;
@@ -140,6 +145,7 @@ void topology_set_owners(struct node *const *new_owners)
     bool changed = false;
     for (int slot = 0; slot < SLOT_COUNT; slot++) {
         if (new_owners[slot] && new_owners[slot] != owners[slot]) {
+            arrivals += !topology_is_master(new_owners[slot]);
             owners[slot] = new_owners[slot];
             changed = true;
         }
@@ -152,6 +158,7 @@ void topology_set_owner(int slot, struct node *owner)
 {
     if (owners[slot] == owner)
         return;
+    arrivals += !topology_is_master(owner);
     owners[slot] = owner;
     note_new_owners();
 }

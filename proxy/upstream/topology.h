@@ -23,6 +23,8 @@ uint64_t topology_layout_mark(void);
 bool topology_slot_is_migrating(int slot);
 /* Rises whenever any slot gets another node. */
 uint64_t topology_epoch(void);
+/* Rises whenever a node becomes a master, so in a Cluster it is never 0. */
+uint64_t topology_arrivals(void);
 /* Asks for a slot refresh soon; cheap to call often. */
 void topology_doubt(void);
 

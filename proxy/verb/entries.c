@@ -1,4 +1,5 @@
 /* entries.c: the verbs' rows in the formats of COMMAND INFO, COMMAND DOCS and COMMAND GETKEYS. */
+#include "relay/commands/disguise.h"
 #include "verb/table.h"
 
 #include <stdlib.h>
@@ -105,6 +106,16 @@ static void write_command_flags(const struct verb_entry *entry, bool has_movable
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): a subcommand has none of its own.
+/* Some Cluster clients refuse a command in which they find no key. Every slot leads to the proxy, so any word
+ * will do, and they are given the subcommand's name. */
+static void write_key_range(const struct verb_entry *entry, bool leads, struct buffer *out)
+{
+    int first = leads ? FIRST_ARGUMENT : entry->subcommands && disguise_has_cluster() ? 1 : 0;
+    resp_integer(out, first);
+    resp_integer(out, leads && last_key_offset(entry->row.arguments) ? -1 : first);
+    resp_integer(out, first > 0);
+}
+
 void entry_write_info(const struct verb_entry *entry, int protocol, struct buffer *out)
 {
     const struct argument *first = entry->row.arguments;
@@ -113,9 +124,7 @@ void entry_write_info(const struct verb_entry *entry, int protocol, struct buffe
     resp_bulk_text(out, entry->statistics->name);
     resp_integer(out, entry->statistics->arity);
     write_command_flags(entry, count_keys(entry, NULL) > leads, protocol, out);
-    resp_integer(out, leads ? FIRST_ARGUMENT : 0);
-    resp_integer(out, !leads ? 0 : last_key_offset(first) ? -1 : FIRST_ARGUMENT);
-    resp_integer(out, leads);
+    write_key_range(entry, leads, out);
     write_set(out, protocol, 0); /* no ACL category, since Redis does not know the verbs */
     write_set(out, protocol, 0); /* no tips */
     write_set(out, protocol, count_keys(entry, NULL));

@@ -5,7 +5,6 @@
 #include "resp/value.h"
 #include "resp/writer.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
@@ -178,89 +177,6 @@ static void merge_logs(struct args command, struct args replies, struct buffer *
     if (wanted >= 0 && entries.count > (size_t)wanted)
         entries.count = (size_t)wanted;
     write_array(entries, out);
-}
-
-/* INFO */
-
-/* A line reads db0:keys=12,expires=3,avg_ttl=5000, and newer servers add more counts. */
-static int64_t keyspace_field(struct slice fields, struct slice wanted)
-{
-    int64_t number;
-    for (struct slice field, name; slice_split(&fields, ',', &field);)
-        if (slice_split(&field, '=', &name) && slice_equal(name, wanted) && slice_to_integer(field, &number))
-            return number;
-    return 0;
-}
-
-static int64_t total_of_field(struct args keyspaces, const char *db, struct slice name)
-{
-    double sum = 0, expiring = 0;
-    bool is_mean = slice_is(name, "avg_ttl");
-    for (size_t i = 0; i < keyspaces.count; i++) {
-        struct slice fields = info_field(keyspaces.at[i], db);
-        double weight = is_mean ? (double)keyspace_field(fields, SLICE("expires")) : 1;
-        sum += weight * (double)keyspace_field(fields, name);
-        expiring += weight;
-    }
-    return (int64_t)(is_mean && expiring > 0 ? sum / expiring : sum);
-}
-
-/* The lowest database above `after` that a master lists, or -1. */
-static int64_t next_database(struct args keyspaces, int64_t after, struct slice *fields)
-{
-    int64_t next = -1, db;
-    for (size_t i = 0; i < keyspaces.count; i++) {
-        for (struct slice rest = keyspaces.at[i], line, name; slice_split(&rest, '\n', &line);) {
-            if (!slice_take_prefix(&line, "db") || !slice_split(&line, ':', &name) ||
-                !slice_to_integer(name, &db) || db <= after || (next >= 0 && db >= next))
-                continue;
-            next = db;
-            *fields = line;
-        }
-    }
-    return next;
-}
-
-static void add_keyspace(struct args keyspaces, struct buffer *text)
-{
-    struct slice fields, field, name;
-    for (int64_t db = -1; (db = next_database(keyspaces, db, &fields)) >= 0;) {
-        char *label = alloc_printf("db%" PRId64, db);
-        buffer_append(text, slice_of(label));
-        for (char separator = ':'; slice_split(&fields, ',', &field) && slice_split(&field, '=', &name);
-             separator = ',')
-            buffer_printf(text, "%c%.*s=%" PRId64, separator, SLICE_SHOWN(name),
-                          total_of_field(keyspaces, label, name));
-        buffer_append(text, SLICE("\r\n"));
-        free(label);
-    }
-}
-
-/* The lines under the heading "# Keyspace". Without that heading, the empty end of the text. */
-static struct slice keyspace_lines(struct slice info)
-{
-    const struct slice heading = SLICE("# Keyspace\r\n");
-    const char *start = memmem(info.data, info.size, heading.data, heading.size);
-    struct slice rest = slice_from(info, start ? (size_t)(start - info.data) + heading.size : info.size);
-    struct slice lines = rest, line;
-    while (slice_starts_with(rest, SLICE("db")))
-        slice_split(&rest, '\n', &line);
-    lines.size -= rest.size;
-    return lines;
-}
-
-static void merge_info(struct slice chosen, struct args replies, struct buffer *out)
-{
-    struct slice info = frame_text(chosen), own = keyspace_lines(info);
-    size_t before = (size_t)(own.data - info.data);
-    for (size_t i = 0; i < replies.count; i++)
-        replies.at[i] = keyspace_lines(frame_text(replies.at[i]));
-    struct buffer text = {0};
-    buffer_append(&text, (struct slice){info.data, before});
-    add_keyspace(replies, &text);
-    buffer_append(&text, slice_from(info, before + own.size));
-    resp_text(out, chosen.data[0] == '=' ? 3 : 2, buffer_slice(&text));
-    buffer_free(&text);
 }
 
 /* Choosing */

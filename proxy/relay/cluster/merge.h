@@ -10,3 +10,5 @@ bool merge_by_tip(const struct command *command, enum merge *how);
 
 /* There is at least one reply. Uses up the slices in `replies`. */
 void merge_replies(enum merge how, struct args command, struct args replies, struct buffer *out);
+/* Its case for INFO. `chosen` is one of the replies. */
+void merge_info(struct slice chosen, struct args replies, struct buffer *out);

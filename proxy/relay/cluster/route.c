@@ -2,6 +2,7 @@
 
 #include "relay/cluster/split.h"
 #include "relay/cluster/spread.h"
+#include "relay/cluster/subscriptions.h"
 #include "relay/forward/forward.h"
 #include "relay/forward/writes.h"
 #include "relay/pool/dedicated.h"
@@ -122,6 +123,8 @@ bool route_start(struct request *request)
     struct args keys = route_keys(request->command, request->args);
     bool has_keys = keys.count > 0, is_one_slot = has_keys && route_is_one_slot(keys);
     route_to_keys(request, keys, request->stamping != STAMPING_NONE);
+    if (client->skips_caching)
+        subscriptions_use_up_caching(request);
     if (is_one_slot)
         return false;
     if (has_keys) {

@@ -68,27 +68,9 @@ bool spread_start(struct request *request)
     return true;
 }
 
-static void merge_tracking(struct request *whole, struct args replies)
+void spread_to_masters(struct request *request, parts_merge merge)
 {
-    if (parts_pass_error(whole, replies))
-        return;
-    whole->client->pinning = slice_is(whole->args.at[2], "on") ? PIN_TRACKING : PIN_NO_INLINE_STAMP;
-    request_take_reply(whole, replies.at[0]);
-}
-
-/* Each node knows only its own ids, and would apply CLIENT CACHING NO to some other command. */
-void spread_start_tracking(struct request *request)
-{
-    for (size_t i = 3; i < request->args.count; i++) {
-        struct slice option = request->args.at[i];
-        if (slice_is(option, "redirect") || slice_is(option, "optout")) {
-            request_fail(request,
-                         "ERR in front of a Cluster, tracking works without REDIRECT and OPTOUT only");
-            return;
-        }
-        i += slice_is(option, "prefix");
-    }
-    send_to_masters(request, merge_tracking, false);
+    send_to_masters(request, merge, false);
 }
 
 /* The old form, with only an address, fails on every master but the client's. */

@@ -4,11 +4,12 @@
  * serve/table.c overrides them where a server has none, or where the proxy knows better. */
 #pragma once
 
-#include "relay/core/request.h"
+#include "relay/cluster/parts.h"
 
 /* False if any one master can serve the command. */
 bool spread_start(struct request *request);
 
-/* For CLIENT TRACKING and CLIENT KILL. */
-void spread_start_tracking(struct request *request);
+/* Sends the command to every master, each time by way of its row. */
+void spread_to_masters(struct request *request, parts_merge merge);
+/* For CLIENT KILL. */
 void spread_start_kill(struct request *request);

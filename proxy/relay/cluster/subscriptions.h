@@ -13,3 +13,11 @@ void subscriptions_add_monitor(struct request *request);
 void subscriptions_leave(struct request *request);
 /* For SUNSUBSCRIBE without a channel. */
 void subscriptions_leave_all_shards(struct request *request);
+/* Periodic: closes the clients that would miss what a new master has to tell. */
+void subscriptions_tend(void);
+
+/* For CLIENT TRACKING and CLIENT CACHING. */
+void subscriptions_start_tracking(struct request *request);
+void subscriptions_start_caching(struct request *request);
+/* Call for the command after CLIENT CACHING NO, once it has its node. */
+void subscriptions_use_up_caching(struct request *request);

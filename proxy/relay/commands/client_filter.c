@@ -1,6 +1,7 @@
 #include "relay/commands/client_filter.h"
 
 #include "relay/pool/dedicated.h"
+#include "upstream/topology.h"
 
 struct filter {
     struct slice name; /* without NOT- */
@@ -204,15 +205,20 @@ void client_filter_on_kill(struct request *request, struct slice reply)
 
 /* Ids */
 
-/* A client goes by the proxy's id, and by that of its dedicated connection to this node. */
-static const struct client *client_with_id(struct slice id, const struct node *node)
+/* In a Cluster, CLIENT ID gives the id at the client's home node. Two nodes give out the same ids. */
+struct client *client_filter_find(struct slice id, const struct node *node)
 {
-    for (const struct client *client = client_first(); client; client = client->next) {
-        const struct pooled *pooled = dedicated_find(client, node);
-        if (is_number(id, (int64_t)client->id) || (pooled && is_number(id, pooled->connection->server_id)))
+    struct client *found = NULL;
+    for (struct client *client = client_first(); client; client = client->next) {
+        const struct pooled *pooled =
+            dedicated_find(client, client->routing.home ? client->routing.home : node);
+        if (is_number(id, (int64_t)client->id))
             return client;
+        if (pooled && is_number(id, pooled->connection->server_id) &&
+            (!found || pooled->connection->node == node))
+            found = client;
     }
-    return NULL;
+    return found;
 }
 
 static void replace_id(struct request *request, size_t word, const struct pooled *pooled)
@@ -229,21 +235,27 @@ static void replace_id(struct request *request, size_t word, const struct pooled
     request_rewrite_as(request, &words);
 }
 
+size_t client_filter_redirect_word(struct args args)
+{
+    for (size_t i = 3; i + 1 < args.count; i += slice_is(args.at[i], "prefix") ? 2 : 1)
+        if (slice_is(args.at[i], "redirect"))
+            return i + 1;
+    return 0;
+}
+
 bool client_filter_prepare_tracking(struct request *request)
 {
-    for (size_t i = 3; i < request->args.count; i++) {
-        const struct client *client = slice_is(request->args.at[i - 1], "redirect")
-                                          ? client_with_id(request->args.at[i], request->node)
-                                          : NULL;
-        if (client)
-            replace_id(request, i, dedicated_find(client, request->node));
-    }
+    size_t word = client_filter_redirect_word(request->args);
+    const struct client *client =
+        word ? client_filter_find(request->args.at[word], topology_node(NO_SLOT)) : NULL;
+    if (client)
+        replace_id(request, word, dedicated_find(client, request->node));
     return true;
 }
 
 bool client_filter_prepare_unblock(struct request *request)
 {
-    const struct client *client = client_with_id(request->args.at[2], request->node);
+    const struct client *client = client_filter_find(request->args.at[2], request->node);
     const struct pooled *blocked = client ? blocked_on(client) : NULL;
     if (blocked && !client_is_in_transaction(request->client))
         request->node = blocked->connection->node;

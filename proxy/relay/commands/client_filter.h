@@ -24,6 +24,10 @@ bool client_filter_picks(const struct request *request, const struct client *cli
 bool client_filter_prepare_kill(struct request *request);
 void client_filter_on_kill(struct request *request, struct slice reply);
 
+/* The client that has this id of the proxy's, or of Redis's, if possible from this node. NULL if none has. */
+struct client *client_filter_find(struct slice id, const struct node *node);
+/* Where CLIENT TRACKING has the id to redirect to, or 0. */
+size_t client_filter_redirect_word(struct args args);
 /* These put the id of a client's connection in place of the client's. */
 bool client_filter_prepare_tracking(struct request *request);
 bool client_filter_prepare_unblock(struct request *request);

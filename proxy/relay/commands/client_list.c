@@ -116,7 +116,8 @@ static void add_rest_of_line(const struct client *holder, struct slice fields, s
 /* The lines of other proxies, replicas and direct clients have real nodes' addresses. */
 static bool hides_others(const struct request *request)
 {
-    return disguise_address() && slice_is(request->args.at[1], "list") && !request->node->address.is_unix;
+    return disguise_hides_addresses(request->client) && slice_is(request->args.at[1], "list") &&
+           !request->node->address.is_unix;
 }
 
 /* A line starts: id=7 addr=127.0.0.1:51234 laddr=127.0.0.1:6379 */

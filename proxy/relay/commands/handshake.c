@@ -88,6 +88,8 @@ void handshake_on_auth(struct request *request, struct slice reply)
                                       args.at[args.count - 1]};
     if (frame_is_error(reply)) {
         settle(request, NULL);
+        if (!request->dedicated && as_sentinel_accepts(credentials, reply))
+            reply = SLICE("+OK\r\n");
     } else {
         settle(request, session_sign_in(client->session, credentials, client->session->protocol));
         client->auth = AUTH_SIGNED_IN;
@@ -156,8 +158,17 @@ static void write_hello_reply(struct request *request, struct slice reply)
         if (slice_is(frame_text(name), "id") && !request->dedicated)
             resp_integer(&request->reply, (int64_t)request->client->id);
         else
-            disguise_field(name, value, &request->reply);
+            disguise_field(request->client, name, value, &request->reply);
     }
+}
+
+/* The client stays whoever it was to Redis, which may be nobody. */
+static void greet_as_sentinel(struct request *request, int protocol)
+{
+    struct client *client = request->client;
+    settle(request, session_sign_in(client->session, client->session->credentials, protocol));
+    as_sentinel_write_hello(client, &request->reply);
+    request_finish(request);
 }
 
 void handshake_on_hello(struct request *request, struct slice reply)
@@ -165,6 +176,11 @@ void handshake_on_hello(struct request *request, struct slice reply)
     struct client *client = request->client;
     struct hello hello;
     bool is_valid = parse_hello(request, &hello), signs_in = hello.credentials.user.data != NULL;
+    if (is_valid && frame_is_error(reply) && request->args.count > 1 && !request->dedicated &&
+        as_sentinel_accepts(hello.credentials, reply)) {
+        greet_as_sentinel(request, hello.protocol);
+        return;
+    }
     if (is_valid && !frame_is_error(reply)) {
         struct credentials credentials = signs_in ? hello.credentials : client->session->credentials;
         settle(request, session_sign_in(client->session, credentials, hello.protocol));
@@ -231,6 +247,8 @@ void handshake_on_reset(struct request *request, struct slice reply)
     struct client *client = request->client;
     if (!frame_is_error(reply)) {
         transaction_forget(client);
+        client->masters_heard = 0;
+        client->gets_invalidations = false;
         if (client->pinning == PIN_TRACKING)
             client->pinning = PIN_NO_INLINE_STAMP;
         for (struct pooled *pooled = client->dedicated; pooled; pooled = pooled->next) {

@@ -217,7 +217,7 @@ static void continue_info(struct info_edit *edit)
             correct_count(edit->request, (int)edit->db, (struct correction){keys, on_info_count, edit});
             return;
         }
-        disguise_info_line(edit->line, &edit->text);
+        disguise_info_line(edit->request->client, edit->line, &edit->text);
     }
     resp_text(&edit->request->reply, edit->original.block[0] == '=' ? 3 : 2, buffer_slice(&edit->text));
     request_finish(edit->request);

@@ -37,7 +37,7 @@ bool notification_read(struct slice channel, struct slice payload, struct slice 
 
 bool notification_may_come_on(struct slice channel)
 {
-    return kind_of(channel) != NULL;
+    return kind_of(channel) != NULL || slice_equal(channel, SLICE("__redis__:invalidate"));
 }
 
 bool notification_may_match(struct slice pattern)

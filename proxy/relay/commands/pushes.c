@@ -6,6 +6,7 @@
 #include "relay/forward/backpressure.h"
 #include "relay/forward/forward.h"
 #include "relay/pool/dedicated.h"
+#include "settings/settings.h"
 #include "upstream/own_keys.h"
 #include "upstream/topology.h"
 
@@ -63,7 +64,11 @@ static bool is_withheld(const struct pooled *pooled, const struct push *push)
     if (notification_read(push->channel, frame_text(push->last), &key))
         return own_key_is(key);
     bool is_published = slice_is(push->kind, "message") || slice_is(push->kind, "pmessage");
-    return is_published && is_mirror(pooled);
+    /* Sentinels publish their own addresses and the master's. */
+    if (is_published && settings->upstream.master_name)
+        return slice_equal(push->channel, SLICE("__sentinel__:hello"));
+    /* An invalidation has the form of a message, with keys or nil in place of a text. */
+    return is_published && is_mirror(pooled) && push->last.data[0] == '$' && !frame_is_null(push->last);
 }
 
 static void pass_message(struct pooled *pooled, struct slice frame, const struct push *push)

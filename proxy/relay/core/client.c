@@ -28,6 +28,7 @@ static void release(struct deferred_call *call)
     DL_DELETE(closed_clients, client);
     session_release(client->session);
     buffer_free(&client->refusal);
+    buffer_free(&client->sentinel_events);
     free(client->routing.claims);
     free(client->name);
     free(client->library_name);
@@ -79,8 +80,12 @@ void client_close(struct client *client, const char *reason)
     client_wake(client);
 }
 
+bool client_is_on_unix_socket(const struct client *client)
+{
+    return client->local && strchr(client->peer, '/');
+}
+
 const char *client_local_address(const struct client *client, char text[ADDRESS_TEXT_SIZE])
 {
-    bool over_unix_socket = client->local && strchr(client->peer, '/');
-    return over_unix_socket ? client->peer : peer_sees_name(client->stream.fd, text);
+    return client_is_on_unix_socket(client) ? client->peer : peer_sees_name(client->stream.fd, text);
 }

@@ -40,6 +40,14 @@ enum reply_mode {
     REPLIES_SKIP_NEXT,
 };
 
+/* The kind of server that the client has shown it is looking for: see commands/disguise.h. */
+enum expectation {
+    EXPECTS_NOTHING_YET,
+    EXPECTS_CLUSTER,
+    EXPECTS_SENTINEL,
+    EXPECTS_ANY_KIND, /* it tries each, and is best served by a standalone server */
+};
+
 enum pinning {
     PIN_NONE,
     PIN_KEPT,            /* it keeps its dedicated connections for good */
@@ -65,8 +73,8 @@ struct transaction {
 
 /* In a Cluster. All but `home` is about the requests in the queue: see cluster/route.c. */
 struct routing {
-    struct node
-        *home; /* serves commands without keys; fixed while the client has a dedicated connection there */
+    /* It serves commands without keys, and is fixed while the client has a dedicated connection there. */
+    struct node *home;
     uint64_t topology_epoch;
     bool has_writes;
     struct claims *claims;
@@ -97,12 +105,18 @@ struct client {
     enum reply_mode reply_mode;
     struct transaction transaction;
     bool has_written;
+    enum expectation expects;
+    struct buffer sentinel_events; /* that it has subscribed to before signing in */
     bool no_touch; /* by CLIENT NO-TOUCH, it has asked that its commands do not count as use */
     char *name, *library_name, *library_version;
 
     struct pooled *dedicated; /* at most one for each node */
     const char *dedicated_for;
     enum pinning pinning;
+    /* In a Cluster, while it must hear from every master: topology_arrivals when it began to. Else 0. */
+    uint64_t masters_heard;
+    bool gets_invalidations; /* of another client's keys */
+    bool skips_caching;      /* CLIENT CACHING NO has gone to all masters, and is meant for one */
 
     bool local;
     uint64_t id;
@@ -141,5 +155,6 @@ static inline bool client_is_in_transaction(const struct client *client)
     return client->transaction.state != TRANSACTION_NONE;
 }
 
+bool client_is_on_unix_socket(const struct client *client);
 /* Writes the address that the client connected to, and returns it. */
 const char *client_local_address(const struct client *client, char text[ADDRESS_TEXT_SIZE]);

@@ -69,7 +69,7 @@ enum merge {
     /* These give an error only if all masters did. */
     MERGE_ANY_SUCCESS,
     MERGE_RUNNING_SCRIPT, /* FUNCTION STATS of the master that is busy, if one is */
-    MERGE_INFO,           /* one master's, with the keyspace of all */
+    MERGE_INFO,           /* one master's, with the counts of all */
 };
 
 struct spreading {

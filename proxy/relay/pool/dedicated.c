@@ -110,6 +110,7 @@ void dedicated_give_back(struct client *client)
     while (client->dedicated)
         (client->queue || !dedicated_is_optional() ? discard : pool_take_back)(client->dedicated);
     client->dedicated_for = NULL;
+    client->masters_heard = 0;
 }
 
 void dedicated_keep_only(struct client *client, const struct node *node)
@@ -118,7 +119,7 @@ void dedicated_keep_only(struct client *client, const struct node *node)
     DL_FOREACH_SAFE (client->dedicated, pooled, next) {
         if (pooled->connection->node == node)
             continue;
-        if (dedicated_is_listening(pooled) || client->pinning == PIN_TRACKING)
+        if (dedicated_is_listening(pooled) || client->pinning == PIN_TRACKING || client->gets_invalidations)
             client_wind_down(client, CLIENT_CLOSING);
         discard(pooled);
     }

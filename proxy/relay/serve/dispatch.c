@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/stats.h"
 #include "relay/cluster/route.h"
+#include "relay/commands/disguise.h"
 #include "relay/commands/transaction.h"
 #include "relay/forward/forward.h"
 #include "relay/forward/outage.h"
@@ -185,6 +186,11 @@ static void start_waiting(struct client *client, const struct plan *plan)
         outage_hold_client(client, plan->verb.verb != NULL);
 }
 
+static void start_as_sentinel(struct client *client, const struct plan *plan)
+{
+    as_sentinel_answer(begin(client, plan));
+}
+
 static void refuse_unauthenticated(struct client *client, const struct plan *plan)
 {
     bool is_known = plan->command != table_unknown_command();
@@ -264,7 +270,15 @@ static void plan_unknown(const struct client *client, struct plan *plan)
     plan->consumed = 0;
 }
 
-static void make_plan(const struct client *client, struct plan *plan, struct command *command)
+static void plan_as_sentinel(struct plan *plan)
+{
+    if (slice_is(plan->args.at[0], "sentinel"))
+        plan->command = commands_add_own("sentinel");
+    plan->start = start_as_sentinel;
+    plan->flags = HANDLING_WITHOUT_REDIS;
+}
+
+static void make_plan(struct client *client, struct plan *plan, struct command *command)
 {
     plan->command = command ? command : table_unknown_command();
     if (!command)
@@ -272,7 +286,9 @@ static void make_plan(const struct client *client, struct plan *plan, struct com
     else if (client->auth == AUTH_SIGNED_IN && verb_may_have_hook(command))
         plan->verb = verb_match_interception(command, plan->args);
 
-    if (client->auth != AUTH_SIGNED_IN)
+    if ((!command || client->auth != AUTH_SIGNED_IN) && as_sentinel_takes(client, plan->args))
+        plan_as_sentinel(plan);
+    else if (client->auth != AUTH_SIGNED_IN)
         plan_before_sign_in(client, plan, command);
     else if (plan->verb.verb)
         plan_verb(client, plan);

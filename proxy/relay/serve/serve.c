@@ -4,6 +4,7 @@
 
 #include "base/stats.h"
 #include "net/tls.h"
+#include "relay/cluster/subscriptions.h"
 #include "relay/commands/blocking.h"
 #include "relay/commands/pushes.h"
 #include "relay/commands/transaction.h"
@@ -18,7 +19,6 @@
 #include "upstream/facts.h"
 
 enum {
-    TEND_EVERY_US = 200 * MILLISECOND_US,
     DRAIN_EVERY_US = 10 * MILLISECOND_US,
 };
 
@@ -154,6 +154,7 @@ static void close_idle_clients(void)
     for (struct client *client = client_first(), *next; client && facts.client_timeout_s > 0; client = next) {
         next = client->next;
         if (!client->queue && !dedicated_listener(client) && !tunnels(client) &&
+            buffer_size(&client->sentinel_events) == 0 &&
             (loop_now_us() - client->active_us) / SECOND_US >= facts.client_timeout_s)
             client_close(client, "it has been idle for Redis's timeout");
     }
@@ -171,26 +172,32 @@ static void notice_hang_ups(void)
     }
 }
 
-static void tend(void *context)
+void serve_tend(void)
 {
     notice_hang_ups();
     close_idle_clients();
+    subscriptions_tend();
     pools_tend();
     auth_tend();
-    loop_after(TEND_EVERY_US, tend, context);
 }
 
-static void on_health_check(void)
+void serve_note_check(void)
 {
     sessions_review_trust();
     auth_tend();
 }
 
+static void tend(void *context)
+{
+    serve_tend();
+    loop_after(200 * MILLISECOND_US, tend, context);
+}
+
 void serve_start(void)
 {
-    facts_on_check(on_health_check);
-    pools_start(dedicated_lost, pushes_take);
+    facts_on_check(serve_note_check);
     tend(NULL);
+    pools_start(dedicated_lost, pushes_take);
 }
 
 static void drain(void *context)

@@ -3,7 +3,6 @@
 #include "relay/cluster/scan.h"
 #include "relay/cluster/spread.h"
 #include "relay/cluster/subscriptions.h"
-#include "relay/commands/announce.h"
 #include "relay/commands/client_filter.h"
 #include "relay/commands/client_list.h"
 #include "relay/commands/disguise.h"
@@ -71,8 +70,9 @@ static const struct handling table[] = {
     {"client|reply", STATEFUL, .prepare = handshake_prepare_reply, .on_reply = handshake_on_reply},
     {"client|id", .flags = KEEPS},
     {"client|info", KEEPS, .on_reply = client_list_on_reply},
-    {"client|tracking", CHANGES, .prepare = client_filter_prepare_tracking, SPREAD_BY(spread_start_tracking)},
-    {"client|caching", CHANGES, ON_ALL_MASTERS(FIRST)},
+    {"client|tracking", CHANGES, .prepare = client_filter_prepare_tracking,
+     SPREAD_BY(subscriptions_start_tracking)},
+    {"client|caching", CHANGES, SPREAD_BY(subscriptions_start_caching)},
     {"client|no-evict", KEEPS, ON_ALL_MASTERS(FIRST)},
     {"client|no-touch", KEEPS, .on_reply = handshake_on_no_touch, ON_ALL_MASTERS(FIRST)},
     {"client|list", BORROWS, .on_reply = client_list_on_reply},
@@ -126,12 +126,12 @@ static const struct handling table[] = {
      SPREAD_BY(scan_start_randomkey)},
     {"info", ALONE, .on_reply = hide_on_info, .cluster = {.reach = REACH_LIVE_MASTERS, MERGE_INFO}},
 
-    {"cluster", .prepare = announce_prepare_cluster, .on_reply = announce_on_cluster, ON_ONE_MASTER},
-    {"asking", .prepare = announce_prepare_steering},
-    {"readonly", .prepare = announce_prepare_steering},
-    {"readwrite", .prepare = announce_prepare_steering},
-    {"role", .on_reply = disguise_on_role, .applies = disguise_is_announced},
-    {"config|get", .on_reply = disguise_on_config_get, .applies = disguise_is_announced},
+    {"cluster", .prepare = as_cluster_prepare, .on_reply = as_cluster_on_reply, ON_ONE_MASTER},
+    {"asking", .prepare = as_cluster_prepare_steering},
+    {"readonly", .prepare = as_cluster_prepare_steering},
+    {"readwrite", .prepare = as_cluster_prepare_steering},
+    {"role", .on_reply = disguise_on_role, .applies = disguise_may_apply},
+    {"config|get", .on_reply = disguise_on_config_get, .applies = disguise_may_apply},
     {"ping", ON_ONE_MASTER},
 
     {"flushdb", .flags = FLUSHES},

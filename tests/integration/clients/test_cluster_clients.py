@@ -1,18 +1,23 @@
-"""With cluster-announce the proxy is a Cluster of one master, whatever is behind it."""
+"""To a Cluster client the proxy is a Cluster of one master: by itself in front of a Cluster, else if told."""
 
 import re
+import socket
 import subprocess
 
 import pytest
 import redis as redis_py
 
-from support import LOOPBACK, REDIS_CLI, as_dict, commands, free_port, parse_info, run_node, wait_until
+from integration.connections.certificates import Authority
+from support import (
+    LOOPBACK, REDIS_CLI, Connection, as_dict, commands, free_port, parse_info, run_node, wait_until)
 from support.acl import add_user
 
 
 @pytest.fixture
 def announce(start_proxy):
     def start(upstream):
+        if "cluster_enabled" in upstream.config:
+            return start_proxy(upstream)
         port = free_port()
         return start_proxy(upstream, port=port, cluster_announce=f"{LOOPBACK}:{port}")
 
@@ -62,6 +67,7 @@ def test_every_description_of_the_cluster_agrees(nodes, announce, protocol):
 
 def test_no_reply_names_a_real_node(nodes, announce):
     client = announce(nodes[0]).connect()
+    client("CLUSTER", "SLOTS")
     nodes[0].connect()("PING")
     ports = "|".join(f"{node.port}|{node.config.get('cluster_port', node.port)}" for node in nodes)
     for words in commands(
@@ -105,6 +111,33 @@ def test_proxies_behind_one_name_are_one_node(redis, start_proxy):
     assert one.call("CLUSTER", "SLOTS")[0][2][:2] == [b"cache.example", 7000]
 
 
+def test_each_client_is_told_the_address_that_it_came_to(cluster, start_proxy, tmp_path):
+    other, tls_port, authority = free_port(), free_port(), Authority(tmp_path)
+    identity = authority.issue("proxy")
+    proxy = start_proxy(cluster, "--listen", f"127.0.0.2:{other}", tls_listen=f"{LOOPBACK}:{tls_port}",
+                        tls_cert_file=identity.cert, tls_key_file=identity.key)
+    with Connection(socket.create_connection(("127.0.0.2", other))) as second, \
+            authority.connect(tls_port) as secure:
+        told = [client("CLUSTER", "SLOTS")[0][2][:2] for client in (proxy.connect(), second, secure)]
+    assert told == [[LOOPBACK.encode(), proxy.port], [b"127.0.0.2", other], [b"localhost", tls_port]]
+
+
+def test_a_client_that_never_asks_for_the_slots_sees_a_standalone_server(cluster, start_proxy):
+    client = start_proxy(cluster).connect()
+    info = parse_info(client("INFO", "server"))
+    assert (info.get("redis_mode") or info["server_mode"], client("HELLO", 3)[b"mode"]) == (
+        "standalone", b"standalone")
+    assert client("MSET", "a", 1, "b", 2) == b"OK"
+
+
+def test_nobody_is_offered_a_cluster_with_none_or_before_a_standalone_server(cluster, redis, start_proxy):
+    for proxy in start_proxy(cluster, cluster_announce="none"), start_proxy(redis):
+        client = proxy.connect()
+        assert "cluster support disabled" in client.error("CLUSTER", "SLOTS")
+        assert parse_info(client("INFO", "cluster"))["cluster_enabled"] == 0
+        assert client("COMMAND", "INFO", "timeout")[0][3:6] == [0, 0, 0]
+
+
 def use_redis_py(client, subscriber, round_number):
     pipeline = client.pipeline()
     for number in range(50):
@@ -115,7 +148,7 @@ def use_redis_py(client, subscriber, round_number):
     # This version has transactions only on a node's own client.
     node = client.get_redis_connection(client.get_node_from_key("{moving}"))
     assert node.pipeline().incr("{moving}a").incr("{moving}b").execute() == [round_number] * 2
-    assert client.execute_command("LCN", "GET", "py:1", target_nodes=client.RANDOM) > 0
+    assert client.execute_command("LCN", "GET", "py:1") > 0
     client.publish("py", round_number)
     assert wait_until(lambda: subscriber.get_message(True, 0.05))["data"] == b"%d" % round_number
 

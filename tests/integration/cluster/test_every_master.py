@@ -225,3 +225,21 @@ def test_a_client_that_leaves_during_a_command_for_all_masters_harms_nobody(prox
         assert client("PING") == b"PONG"
     wait_until(lambda: proxy.stats("clients")["connected_clients"] == 2)
     assert client("DBSIZE") == 3
+
+
+def test_the_counts_in_info_cover_every_master(proxy, client, cluster, tags):
+    client("CONFIG", "RESETSTAT")
+    for tag in tags[1:]:
+        proxy.connect().send("BLPOP", f"{tag}empty", 0)
+        client.pipeline([("SET", tag, 1, "EX", 1000), ("STRLEN", tag), ("LPOP", tag)])
+    client("GETDEL", tags[2] + "none")
+    info = wait_until(lambda: (info := parse_info(client("INFO", "everything")))["blocked_clients"] == 2 and info)
+    assert info["errorstat_WRONGTYPE"] == "count=2"
+    assert info["cmdstat_lpop"].endswith(",failed_calls=2") and info["cmdstat_getdel"].startswith("calls=1,")
+    strlen = dict(field.split("=") for field in info["cmdstat_strlen"].split(","))
+    assert (strlen["calls"], float(strlen["usec_per_call"])) == ("2", int(strlen["usec"]) / 2)
+    keyspace = dict(field.split("=") for field in info["db0"].split(","))
+    assert (keyspace["keys"], keyspace["expires"]) == ("2", "2") and int(keyspace["avg_ttl"]) <= 1000_000
+    own = [master.info() for master in cluster.masters]
+    assert info["connected_clients"] > max(each["connected_clients"] for each in own)
+    assert info["maxclients"] == own[0]["maxclients"] and info["run_id"] in [each["run_id"] for each in own]

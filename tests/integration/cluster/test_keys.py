@@ -116,6 +116,7 @@ def test_a_blocked_client_is_served_on_any_master(proxy, client, cluster, tags):
 
 
 def test_the_cluster_looks_like_one_server(client):
+    client("PROXY", "CONFIG", "SET", "cluster-announce", "none")
     info = parse_info(client("INFO"))
     assert (info.get("redis_mode") or info["server_mode"], info["cluster_enabled"]) == ("standalone", 0)
     assert as_dict(client("HELLO", 3))["mode"] == b"standalone"

@@ -52,4 +52,58 @@ def test_invalidations_come_from_every_master(proxy, tags):
         cache("GET", tag)
         proxy.call("SET", tag, 1)
         assert cache.read() == Push([b"invalidate", [tag.encode()]])
-    assert "Cluster" in cache.error(*commands("CLIENT TRACKING ON REDIRECT 5")[0])
+
+
+@pytest.mark.parametrize("subscribes_first", [True, False])
+@pytest.mark.parametrize("mode", [(), ("BCAST",)])
+def test_invalidations_are_redirected_from_every_master(proxy, tags, subscribes_first, mode):
+    listener, cache = proxy.connect(), proxy.connect()
+    track = ("CLIENT", "TRACKING", "ON", "REDIRECT", listener("CLIENT", "ID"), *mode)
+    steps = [lambda: listener("SUBSCRIBE", "__redis__:invalidate"), lambda: cache(*track)]
+    for step in steps if subscribes_first else reversed(steps):
+        step()
+    assert cache("CLIENT", "GETREDIR") == track[4]
+    for tag in tags:
+        cache("GET", tag)
+        proxy.call("SET", tag, 1)
+        assert listener.read() == [b"message", b"__redis__:invalidate", [tag.encode()]]
+    assert "does not exist" in cache.error("CLIENT", "TRACKING", "ON", "REDIRECT", 1 << 30)
+
+
+def test_a_resp3_client_gets_redirected_invalidations_without_subscribing(proxy, tags):
+    listener, cache = proxy.connect(), proxy.connect()
+    cache("CLIENT", "TRACKING", "ON", "REDIRECT", listener("HELLO", 3)[b"id"])
+    for tag in tags:
+        cache("GET", tag)
+        proxy.call("SET", tag, 1)
+        assert listener.read() == Push([b"invalidate", [tag.encode()]])
+
+
+def test_opting_out_holds_for_one_command_only(proxy, tags):
+    cache = proxy.connect(protocol=3)
+    cache.pipeline(commands(f"CLIENT TRACKING ON OPTOUT; CLIENT CACHING NO; GET {tags[0]}"))
+    cache.pipeline(("GET", tag) for tag in tags[1:])
+    for tag in tags:
+        proxy.call("SET", tag, 1)
+    assert sorted(cache.read()[1][0].decode() for _ in tags[1:]) == sorted(tags[1:])
+    assert cache("PING") == b"PONG"
+
+
+def test_whoever_would_miss_a_new_masters_events_is_closed(start_cluster, start_proxy):
+    cluster = start_cluster(masters=1, notify_keyspace_events="Ex")
+    proxy = start_proxy(cluster)
+    expiries, monitor, cache, plain = (proxy.connect(protocol=3) for _ in range(4))
+    expiries("SUBSCRIBE", "__keyevent@0__:expired")
+    monitor("MONITOR")
+    cache("CLIENT", "TRACKING", "ON", "BCAST")
+    plain("SUBSCRIBE", "news")
+    cluster.add_node()
+    with cluster.migrating("moved"):
+        pass
+    for client in expiries, monitor, cache:
+        client.read_to_end()
+    assert plain("PING") == b"PONG"
+    expiries = proxy.connect()
+    expiries("SUBSCRIBE", "__keyevent@0__:expired")
+    proxy.call("SET", "moved", 1, "PX", 1)
+    assert expiries.read()[2] == b"moved"

@@ -45,8 +45,7 @@ def test_a_sentinel_that_missed_the_failover_is_outvoted(start_sentinels, start_
     wait_for_master(proxy, promoted)
     current.sentinels[0].kill()
     proxy.wait_for_log("cannot be asked")
-    asked = stale.sentinels[0].info("stats")["total_commands_processed"]
-    wait_until(lambda: stale.sentinels[0].info("stats")["total_commands_processed"] > asked + 40)
+    assert proxy.connect().is_silent(2)  # by then no sentinel has backed the promoted master for a while
     proxy.call("SET", "k", 1)
     assert promoted.call("GET", "k") == b"1"
 
@@ -71,3 +70,14 @@ def test_an_unknown_name_is_reported(start_sentinels, start_proxy):
 def test_a_sentinel_given_as_a_plain_upstream_is_named_as_the_mistake(start_sentinels, start_proxy):
     proxy = start_proxy(start_sentinels(replicas=0).sentinels[0].address)
     assert "sentinel://" in proxy.connect().error("GET", "k")
+
+
+def test_sentinels_are_left_in_peace_until_they_have_news(start_sentinels, start_proxy, start_relay):
+    group = start_sentinels()
+    relay = start_relay(group.sentinels[0], round_trip=0)
+    proxy = start_proxy(f"sentinel://{relay.address}/main")
+    client = proxy.connect()
+    client("PING")
+    wait_until(lambda: relay.round_trips(lambda: client.is_silent(0.6)) <= 1)
+    group.sentinels[0].call("SENTINEL", "SET", "main", "parallel-syncs", 2)
+    assert relay.round_trips(lambda: client.is_silent(1)) > 2

@@ -24,3 +24,10 @@ def assert_stamps_writes(proxy):
     client = proxy.connect()
     client("SET", "stamped", 1)
     assert client("LCN", "GET", "stamped") == client("LCN", "CURRENT")
+
+
+def take_down(server, proxy, save=True):
+    """Returns once the proxy has found out, so that no later command is in flight."""
+    noticed = proxy.log.count("cannot connect to")
+    server.stop(save)
+    wait_until(lambda: proxy.log.count("cannot connect to") > noticed)

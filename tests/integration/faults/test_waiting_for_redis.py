@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from integration.faults.helpers import take_down
 from support import commands, encode, wait_until
 from support.acl import add_app_user
 
@@ -12,13 +13,6 @@ GIVEN_UP = re.compile(rb"-LOADING lcnproxy cannot reach Redis \([^\r]+\)\r\n")
 
 def send_all(client, batch):
     client.send_bytes(b"".join(encode(*words) for words in batch))
-
-
-def take_down(server, proxy, save=True):
-    """Returns once the proxy has found out, so that no later command is in flight."""
-    noticed = proxy.log.count("cannot connect to")
-    server.stop(save)
-    wait_until(lambda: proxy.log.count("cannot connect to") > noticed)
 
 
 def test_a_restart_is_only_a_pause_for_every_kind_of_command(start_redis, start_proxy):

@@ -1,53 +1,46 @@
-#include "relay/commands/announce.h"
-
+/* The CLUSTER command, and the three with which a client steers a Cluster's node. Where the proxy offers a
+ * Cluster it describes one of a single master, itself, which has every slot. Otherwise these commands are
+ * refused as a standalone server refuses them. */
 #include "relay/commands/disguise.h"
 #include "relay/commands/hide.h"
 #include "upstream/control.h"
 
 #include <limits.h>
-#include <openssl/sha.h>
-#include <stdio.h>
 
 #define DISABLED "ERR This instance has cluster support disabled"
 #define NOT_IN_TRANSACTION "ERR Command not allowed inside a transaction"
 
-/* It follows from the address, so that the proxies behind one address are one node, across restarts too. */
-static const char *node_id(void)
+static const char *node_id(const struct request *request)
 {
-    static char id[2 * SHA_DIGEST_LENGTH + 1];
-    char text[ADDRESS_TEXT_SIZE];
-    unsigned char digest[SHA_DIGEST_LENGTH];
-    address_format(disguise_address(), text);
-    SHA1((const unsigned char *)text, strlen(text), digest);
-    for (size_t i = 0; i < sizeof digest; i++)
-        (void)snprintf(id + 2 * i, 3, "%02x", digest[i]);
-    return id;
+    struct address address = disguise_address(request->client);
+    return disguise_node_id(&address);
 }
 
 static void write_id(struct request *request)
 {
-    resp_bulk_text(&request->reply, node_id());
+    resp_bulk_text(&request->reply, node_id(request));
 }
 
 static void write_slots(struct request *request)
 {
+    struct address address = disguise_address(request->client);
     struct buffer *out = &request->reply;
     resp_array(out, 1);
     resp_array(out, 3);
     resp_integer(out, 0);
     resp_integer(out, SLOT_COUNT - 1);
     resp_array(out, 4);
-    resp_bulk_text(out, disguise_address()->host);
-    resp_integer(out, disguise_address()->port);
+    resp_bulk_text(out, address.host);
+    resp_integer(out, address.port);
     write_id(request);
     resp_map(out, request->protocol, 0);
 }
 
 static void write_shards(struct request *request)
 {
-    const struct address *address = disguise_address();
-    const char *const texts[] = {"id",          node_id(), "ip",     address->host, "endpoint",
-                                 address->host, "role",    "master", "health",      "online"};
+    struct address address = disguise_address(request->client);
+    const char *const texts[] = {"id",         node_id(request), "ip",     address.host, "endpoint",
+                                 address.host, "role",           "master", "health",     "online"};
     struct buffer *out = &request->reply;
     resp_array(out, 1);
     resp_map(out, request->protocol, 2);
@@ -61,16 +54,17 @@ static void write_shards(struct request *request)
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         resp_bulk_text(out, texts[i]);
     resp_bulk_text(out, request->client->stream.tls ? "tls-port" : "port");
-    resp_integer(out, address->port);
+    resp_integer(out, address.port);
     resp_bulk_text(out, "replication-offset");
     resp_integer(out, 0);
 }
 
 static void write_nodes(struct request *request)
 {
+    struct address address = disguise_address(request->client);
     struct buffer text = {0};
-    buffer_printf(&text, "%s %s:%d@0 myself,master - 0 0 1 connected 0-%d\n", node_id(),
-                  disguise_address()->host, disguise_address()->port, SLOT_COUNT - 1);
+    buffer_printf(&text, "%s %s:%d@0 myself,master - 0 0 1 connected 0-%d\n", node_id(request), address.host,
+                  address.port, SLOT_COUNT - 1);
     resp_text(&request->reply, request->protocol, buffer_slice(&text));
     buffer_free(&text);
 }
@@ -96,7 +90,7 @@ static void write_links(struct request *request)
 
 static void write_replicas(struct request *request)
 {
-    if (slice_is(request->args.at[2], node_id()))
+    if (slice_is(request->args.at[2], node_id(request)))
         resp_array(&request->reply, 0);
     else
         resp_error(&request->reply, "ERR Unknown node %.*s", SLICE_SHOWN(request->args.at[2]));
@@ -208,7 +202,7 @@ static void answer_with_count(struct request *request, struct slice reply)
 /* Fails the request if its command must not reach a real node, or its reply a client. */
 static bool refuses(struct request *request, const struct subcommand *subcommand)
 {
-    if (!disguise_address()) {
+    if (!disguise_offers_cluster(request->client)) {
         if (!topology_is_cluster() || (subcommand && slice_is(request->args.at[1], "keyslot")))
             return false;
         request_fail(request, DISABLED);
@@ -225,7 +219,7 @@ static bool refuses(struct request *request, const struct subcommand *subcommand
     return true;
 }
 
-bool announce_prepare_cluster(struct request *request)
+bool as_cluster_prepare(struct request *request)
 {
     const struct subcommand *subcommand = subcommand_of(request);
     if (refuses(request, subcommand))
@@ -237,16 +231,19 @@ bool announce_prepare_cluster(struct request *request)
 
 /* Redis is sent the command so that it checks the user's rights, and most of its replies are then replaced.
  */
-void announce_on_cluster(struct request *request, struct slice reply)
+void as_cluster_on_reply(struct request *request, struct slice reply)
 {
     const struct subcommand *subcommand = subcommand_of(request);
     if (refuses(request, subcommand)) /* the setting may have changed meanwhile */
         return;
     bool is_allowed = !frame_is_error(reply) || slice_starts_with(reply, SLICE("-" DISABLED)) ||
                       slice_starts_with(reply, SLICE("-ERR Unknown node"));
-    if (!disguise_address() || !subcommand || !is_allowed || (!subcommand->write && frame_is_error(reply))) {
+    if (!disguise_offers_cluster(request->client) || !subcommand || !is_allowed ||
+        (!subcommand->write && frame_is_error(reply))) {
         request_answer(request, reply);
     } else if (subcommand->write) {
+        if (subcommand->write != write_keyslot)
+            request->client->expects = EXPECTS_CLUSTER;
         subcommand->write(request);
         request_finish(request);
     } else if (reply.data[0] == ':') {
@@ -257,11 +254,11 @@ void announce_on_cluster(struct request *request, struct slice reply)
 }
 
 /* On a connection to a real node they would change how it serves later commands. */
-bool announce_prepare_steering(struct request *request)
+bool as_cluster_prepare_steering(struct request *request)
 {
-    if (!disguise_address() && !topology_is_cluster())
+    if (!disguise_offers_cluster(request->client) && !topology_is_cluster())
         return true;
-    if (!disguise_address())
+    if (!disguise_offers_cluster(request->client))
         request_fail(request, DISABLED);
     else if (client_is_in_transaction(request->client))
         request_fail(request, NOT_IN_TRANSACTION);
