@@ -1,4 +1,7 @@
-"""Runs Redis's own test suite directly and through the proxy, and prints every difference."""
+"""Runs Redis's own test suite directly and through the proxy, and prints every difference.
+
+With --cluster the proxy stands before three masters, and is compared with a Cluster of one.
+"""
 
 import argparse
 import json
@@ -13,13 +16,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from support import Proxy, Redis
+from support import Cluster, Proxy, Redis
 
 LEAST_PERCENT = 98.5
+LEAST_PERCENT_IN_CLUSTER = 97
 UNITS_TO_PASS_IN_FULL = ("unit/type/", "unit/multi", "unit/pubsub", "unit/tracking")
 REDIS_CONFIG = {"enable_protected_configs": "yes", "enable_module_command": "yes",
                 "notify_keyspace_events": "KEA", "latency_monitor_threshold": 1}
 PASSED = "passed"
+
+
+def mode_of(options):
+    return "cluster" if options.cluster else "standalone"
 
 
 def list_units(suite):
@@ -56,16 +64,28 @@ def read_events(events):
     return outcomes, running
 
 
+def start_server(options, folder, proxied, servers):
+    """What the suite connects to."""
+    if options.cluster:
+        upstream = Cluster(f"{folder}/cluster", masters=3 if proxied else 1, cluster_node_timeout=60_000,
+                           **REDIS_CONFIG)
+    else:
+        upstream = Redis(f"{folder}/redis", **REDIS_CONFIG)
+    servers.enter_context(closing(upstream)).start()
+    if not proxied:
+        return upstream.masters[0] if options.cluster else upstream
+    proxy = Proxy(f"{folder}/proxy", upstream, file="\n".join(options.setting))
+    return servers.enter_context(closing(proxy)).start()
+
+
 def attempt(options, unit, proxied, skipped):
     """Runs a unit on a fresh Redis. Also returns the test that hung, if one did."""
     with tempfile.TemporaryDirectory(prefix="lcnproxy-compat-") as folder, ExitStack() as servers:
-        server = servers.enter_context(closing(Redis(f"{folder}/redis", **REDIS_CONFIG))).start()
-        if proxied:
-            proxy = Proxy(f"{folder}/proxy", server, file="\n".join(options.setting))
-            server = servers.enter_context(closing(proxy)).start()
+        server = start_server(options, folder, proxied, servers)
         events = Path(folder, "events")
         events.touch()
-        command = ["tclsh", Path(__file__).with_name("run_unit.tcl"), str(server.port), unit, events]
+        command = ["tclsh", Path(__file__).with_name("run_unit.tcl"), str(server.port), mode_of(options), unit,
+                   events]
         runner = subprocess.Popen(command + skipped, cwd=options.suite, start_new_session=True,
                                   stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         ended = wait_while_it_reports(runner, events, options.patience)
@@ -85,7 +105,7 @@ def run_unit(options, unit, proxied):
 
 def compare_unit(options, unit):
     """How many tests pass directly, and those of them that fail through the proxy."""
-    saved = options.suite / f"direct-{unit.replace('/', '-')}.json"
+    saved = options.suite / f"direct-{mode_of(options)}-{unit.replace('/', '-')}.json"
     if not (options.reuse_direct and saved.exists()):
         saved.write_text(json.dumps(run_unit(options, unit, proxied=False)))
     expected = [name for name, outcome in json.loads(saved.read_text()).items() if outcome == PASSED]
@@ -104,6 +124,7 @@ def parse_options():
     parser = argparse.ArgumentParser(prog="compat", description=__doc__)
     parser.add_argument("suite", type=Path, help="the folder of Redis's source")
     parser.add_argument("units", nargs="*", help="such as unit/type/list; by default all")
+    parser.add_argument("--cluster", action="store_true", help="in front of a Cluster of three masters")
     parser.add_argument("--reuse-direct", action="store_true", help="keep the last run's direct results")
     parser.add_argument("--setting", action="append", default=[], help="a line for the proxy's settings")
     parser.add_argument("--jobs", type=int, default=2, help="units to run at once")
@@ -120,12 +141,14 @@ def main():
     if total == 0:
         sys.exit("No test passed directly.")
     passed = total - sum(len(differences) for _, differences in results.values())
-    partial = [unit for unit in units if results[unit][1] and unit.startswith(UNITS_TO_PASS_IN_FULL)]
+    least = LEAST_PERCENT_IN_CLUSTER if options.cluster else LEAST_PERCENT
+    partial = [unit for unit in units
+               if results[unit][1] and unit.startswith(UNITS_TO_PASS_IN_FULL) and not options.cluster]
     print(f"\n{passed} of the {total} tests that pass directly pass through the proxy: "
-          f"{100 * passed / total:.2f}%. The check fails below {LEAST_PERCENT}%.")
+          f"{100 * passed / total:.2f}%. The check fails below {least}%.")
     if partial:
         print("These units must pass in full and did not:", ", ".join(partial))
-    return 0 if 100 * passed / total >= LEAST_PERCENT and not partial else 1
+    return 0 if 100 * passed / total >= least and not partial else 1
 
 
 if __name__ == "__main__":

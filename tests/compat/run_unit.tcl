@@ -1,9 +1,12 @@
 # Runs one unit of Redis's test suite against a server that is already up, from the suite's own folder:
-#     tclsh run_unit.tcl PORT UNIT EVENTS-FILE [TEST-TO-SKIP...]
+#     tclsh run_unit.tcl PORT standalone|cluster UNIT EVENTS-FILE [TEST-TO-SKIP...]
 # Each event is a line: its kind, then its text in hexadecimal.
 
-set skipped [lassign $argv port unit events_file]
+set skipped [lassign $argv port mode unit events_file]
 set argv [list --host 127.0.0.1 --port $port --durable --no-latency]
+if {$mode eq "cluster"} {
+    lappend argv --cluster-mode --singledb
+}
 set events [open $events_file w]
 
 # The suite's definitions and options, without its own runner, which has no way to go on after a hang.
