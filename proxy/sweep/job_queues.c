@@ -7,6 +7,8 @@
 
 #include "base/gather.h"
 #include "base/glob.h"
+#include "settings/line.h"
+#include "sweep/celery.h"
 #include "upstream/control.h"
 
 #include <ctype.h>
@@ -20,7 +22,6 @@ enum {
     CONVINCING = 3, /* points */
 };
 
-#define KOMBU_BINDING "_kombu.binding."
 #define KOMBU_SEPARATOR "\x06\x16"
 
 static struct script markers_script = {.source =
@@ -43,10 +44,17 @@ struct search {
     struct queue_key *keys;
     size_t count;
     int db;
+    bool is_paced;
     job_queues_done done;
     void *context;
 
     struct marker *markers;
+    enum {
+        BINDINGS_UNASKED,
+        BINDINGS_LISTED,
+        BINDINGS_TOO_MANY,
+    } bindings_state;
+    struct args bindings;
     struct gather gather;
     char *error;
 };
@@ -317,18 +325,19 @@ static bool is_under_bull_queue(struct search *search, struct queue_key *key)
     return false;
 }
 
-/* Celery keeps a queue in a list of the queue's own name, which only a binding gives away: one of the same
- * name, or a member of the binding of an exchange that several queues share. */
-static bool has_binding(struct search *search, struct slice prefix, struct slice queue, bool is_list)
+/* A binding names a queue by its own name, or among its members. Both follow the binding's prefix. */
+static bool is_bound_by(struct search *search, struct slice binding, struct slice name, size_t *at)
 {
-    static const char *const exchanges[] = {"celery", "default", "tasks"};
-    bool is_bound = marker_at(search, prefix, KOMBU_BINDING, queue)->type != TYPE_NONE;
-    for (size_t i = 0; is_list && !is_bound && i < COUNT_OF(exchanges); i++) {
-        const struct marker *binding = marker_at(search, prefix, KOMBU_BINDING, slice_of(exchanges[i]));
-        is_bound = binding->hides_members || slice_equal(queue, SLICE("celery"));
-        for (struct slice rest = buffer_slice(&binding->members), member; slice_split(&rest, '\n', &member);)
-            is_bound |= slice_equal(member, queue);
-    }
+    *at = (size_t)((const char *)memmem(binding.data, binding.size, KOMBU_BINDING, strlen(KOMBU_BINDING)) -
+                   binding.data);
+    if (!slice_starts_with(name, start_of(binding, *at)))
+        return false;
+    struct slice queue = slice_from(name, *at);
+    const struct marker *marker = marker_at(search, binding, "", SLICE(""));
+    bool is_bound =
+        marker->hides_members || slice_equal(queue, slice_from(binding, *at + strlen(KOMBU_BINDING)));
+    for (struct slice rest = buffer_slice(&marker->members), member; slice_split(&rest, '\n', &member);)
+        is_bound |= slice_equal(member, queue);
     return is_bound;
 }
 
@@ -349,17 +358,13 @@ static bool is_celery_list(struct search *search, struct queue_key *key)
     struct slice name = is_list ? without_priority(key->name) : key->name;
     if (name.size == 0 || name.size > LONGEST_PREFIX)
         return false;
-    if (!is_list)
-        return !has_identifier(name) && has_binding(search, SLICE(""), name, false) &&
-               claim(key, "Celery", 0, name.size);
-    for (size_t at = 0, tried = 0; at < name.size && tried < MOST_PREFIXES; at++) {
-        if (!follows(name, at, ":_.-}/") || has_identifier(start_of(name, at)))
-            continue;
-        tried++;
-        if (has_binding(search, start_of(name, at), slice_from(name, at), true))
+    bool may_have_own_binding = is_list || !has_identifier(name);
+    if (may_have_own_binding && marker_at(search, SLICE(""), KOMBU_BINDING, name)->type != TYPE_NONE)
+        return claim(key, "Celery", 0, name.size);
+    for (size_t i = 0, at; is_list && i < search->bindings.count; i++)
+        if (is_bound_by(search, search->bindings.at[i], name, &at))
             return claim(key, "Celery", at, name.size - at);
-    }
-    return false;
+    return is_list && search->bindings_state == BINDINGS_TOO_MANY && claim(key, "Celery", 0, name.size);
 }
 
 static bool look_at(struct search *search, struct queue_key *key)
@@ -425,6 +430,7 @@ static void finish(struct search *search)
         buffer_free(&marker->members);
         free(marker);
     }
+    line_free(&search->bindings);
     search->done(search->context, search->error);
     free(search->error);
     free(search);
@@ -438,31 +444,58 @@ static bool has_any_marker(const struct search *search)
     return marker != NULL;
 }
 
-/* With no marker found, another look would only repeat the first. */
-static void take_round(struct gather *gather)
+static bool has_unclaimed_list(const struct search *search)
+{
+    for (size_t i = 0; i < search->count; i++)
+        if (search->keys[i].type == TYPE_LIST && !search->keys[i].system)
+            return true;
+    return false;
+}
+
+static void take_round(struct search *search, bool has_news);
+
+/* With no marker found, another look would only repeat the last. */
+static void on_all_markers(struct gather *gather)
 {
     struct search *search = CONTAINER_OF(gather, struct search, gather);
+    take_round(search, has_any_marker(search));
+}
+
+static void on_bindings(void *context, struct args bindings, bool are_all, const char *error)
+{
+    struct search *search = context;
+    search->bindings_state = are_all ? BINDINGS_LISTED : BINDINGS_TOO_MANY;
+    search->error = error ? alloc_printf("%s", error) : NULL;
+    for (size_t i = 0; i < bindings.count; i++)
+        line_add(&search->bindings, bindings.at[i]);
+    take_round(search, bindings.count > 0);
+}
+
+/* Celery's bindings come last, since finding them takes a pass. */
+static void take_round(struct search *search, bool has_news)
+{
     size_t asked = HASH_COUNT(search->markers);
-    bool has_news = !search->error && (asked == 0 || has_any_marker(search));
-    for (size_t i = 0; has_news && i < search->count; i++)
+    for (size_t i = 0; has_news && !search->error && i < search->count; i++)
         if (!search->keys[i].system)
             look_at(search, &search->keys[i]);
-    if (HASH_COUNT(search->markers) == asked) {
+    if (HASH_COUNT(search->markers) > asked) {
+        gather_begin(&search->gather, on_all_markers);
+        for (struct marker *marker = search->markers; marker; marker = marker->hh.next)
+            if (!marker->node)
+                ask_from(search, marker);
+        gather_end(&search->gather);
+    } else if (!search->error && search->bindings_state == BINDINGS_UNASKED && has_unclaimed_list(search)) {
+        celery_find_bindings(search->db, search->is_paced, on_bindings, search);
+    } else {
         finish(search);
-        return;
     }
-    gather_begin(&search->gather, take_round);
-    for (struct marker *marker = search->markers; marker; marker = marker->hh.next)
-        if (!marker->node)
-            ask_from(search, marker);
-    gather_end(&search->gather);
 }
 
 void job_queues_recognise(struct queue_key *keys, size_t count, int db, job_queues_done done, void *context)
 {
     struct search *search = alloc_zeroed(sizeof *search);
     *search = (struct search){.keys = keys, .count = count, .db = db, .done = done, .context = context};
-    take_round(&search->gather);
+    take_round(search, true);
 }
 
 /* Patterns */

@@ -39,7 +39,7 @@ def celery(prefix):
     return {prefix + end: kind for end, kind in {
         "celery": "list", "celery\x06\x163": "list", "_kombu.binding.celery": "set", "unacked": "hash",
         "unacked_index": "zset", "invoices": "list", "_kombu.binding.invoices": "set", "invoices:6": "list",
-        "bound": "list"}.items()}
+        "bound": "list", "_kombu.binding.media": "set", "thumbnails": "list"}.items()}
 
 
 def laravel(prefix, queue="renewals"):
@@ -78,6 +78,8 @@ def create(server, keys):
         call(command, key, *words)
         if key.endswith("_kombu.binding.celery"):
             call("SADD", key, "celery\x06\x16\x06\x16celery", "bound.#\x06\x16\x06\x16bound")
+        if key.endswith("_kombu.binding.media"):
+            call("SADD", key, "image.*\x06\x16^image\x06\x16thumbnails")
         set_idle(call, key, 40 * DAY)
 
 
@@ -97,7 +99,7 @@ def test_a_broad_rule_takes_the_lookalikes_and_leaves_the_queues(start_proxy, se
 def test_a_match_that_hides_the_marker_keys_hides_no_queue(client, redis):
     create(redis, JOBS)
     for match in ("*:17", "*:invoice-4711", "*:3", "*:logs", "shop*", "shop_database_*", "acme:prod:*", "*ces",
-                  "{jobs}:*", "tenant:7:*", "*:mail:*", "*:renewals:delayed", "b?und", "billing:*"):
+                  "{jobs}:*", "tenant:7:*", "*:mail:*", "*:renewals:delayed", "b?und", "*nails", "billing:*"):
         assert client("LCN", "SWEEP", "MATCH", match, *MONTH) == 0, match
     assert keys_on(redis) == set(JOBS)
 
