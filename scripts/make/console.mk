@@ -18,3 +18,11 @@ $(BUILD)/lua/console/files.h: $(CONSOLE_FILES) proxy/console/web
 	@for file in $(CONSOLE_FILES); do \
 		echo "{\"/$${file##*/}\", (const unsigned char[]){"; $(call bytes_of,$$file); echo "}, $$(wc -c < $$file)},"; \
 	done > $@
+
+PACKAGES_screenshot := chromium chromium-driver python3-selenium fonts-inter fonts-dejavu-core pngquant
+
+.PHONY: screenshot
+
+screenshot: ready-for-screenshot
+	LCNPROXY=$(BUILD)/lcnproxy /usr/bin/python3 scripts/bench/screenshot.py $(BUILD)/console.png
+	pngquant --force --strip --nofs --output docs/console.png 128 $(BUILD)/console.png
