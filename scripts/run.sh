@@ -52,11 +52,11 @@ start_cluster() {
 }
 
 choose_console() {
-    local port=${CONSOLE_PORT:-$((PORT < 60000 ? PORT + 2000 : PORT - 2000))}
-    while [[ -z ${CONSOLE_PORT:-} ]] && is_listened_on "$port"; do ((++port)); done
+    local at=${CONSOLE_PORT:-$((PORT < 60000 ? PORT + 2000 : PORT - 2000))}
+    while [[ -z ${CONSOLE_PORT:-} ]] && is_listened_on "$at"; do ((++at)); done
     console_line="The console is off."
-    if [[ $port != 0 ]]; then
-        export LCNPROXY_CONSOLE=127.0.0.1:$port
+    if [[ $at != 0 ]]; then
+        export LCNPROXY_CONSOLE=127.0.0.1:$at
         console_line="The console is at http://$LCNPROXY_CONSOLE/"
     fi
 }

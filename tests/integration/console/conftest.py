@@ -9,7 +9,7 @@ from support import LOOPBACK, free_port, wait_until
 
 
 class Tab:
-    """Finds things by their text, within the topmost dialog if one is open, and waits until they are there."""
+    """Finds things by their text, within the topmost dialog if one is open, and waits for them."""
 
     def __init__(self, browser, start_proxy):
         self.browser, self._start_proxy = browser, start_proxy

@@ -63,7 +63,7 @@ def test_pages_come_with_a_strict_policy_and_get_changes_nothing(console, redis)
 
 def test_foreign_hosts_and_origins_are_refused(console):
     token, own = console.sign_in(), f"{LOOPBACK}:{console.port}"
-    for host in ("example.test", f"example.test:{console.port}", "127.0.0.1.example.test", "unix:localhost", ""):
+    for host in ("example.test", f"example.test:{console.port}", "127.0.0.1.test", "unix:localhost", ""):
         assert console.ask("GET", "/", Host=host)[0] == console.run(token, "INFO", Host=host)[0] == 403
     for origin in ("http://example.test", "null", f"http://{LOOPBACK}:1", f"https://{own}", f"http://{own}0"):
         assert console.ask("POST", "/sign-in", Origin=origin)[0] == 403
@@ -157,4 +157,5 @@ def test_traffic_has_each_second_of_commands_and_writes(client):
     write(client, names("k", 500))
     wait_until(lambda: 100 < sum(as_dict(client("PROXY", "TRAFFIC"))["writes"]) < 600)
     traffic = as_dict(client("PROXY", "TRAFFIC"))
-    assert len(traffic["redis"]) == len(traffic["commands"]) and sum(traffic["commands"]) >= sum(traffic["writes"])
+    assert len(traffic["redis"]) == len(traffic["commands"])
+    assert sum(traffic["commands"]) >= sum(traffic["writes"])

@@ -164,7 +164,8 @@ def test_report_works_without_memory_and_object(start_proxy, redis, direct):
     write(direct, ["a:1", "b:1", "b:2"])
     report = report_of(start_proxy(redis, **add_proxy_user(redis, "-memory", "-object")).connect())
     assert list(families_of(report).items()) == [("b:*", 2), ("a:*", 1)]
-    assert [word in caveat for word, caveat in zip(["MEMORY USAGE", "no idle times"], report["caveats"])] == [True] * 2
+    of_sizes, of_idle_times = report["caveats"]
+    assert "MEMORY USAGE" in of_sizes and "no idle times" in of_idle_times
 
 
 def test_what_the_rules_would_free_is_what_they_delete(start_proxy, redis, direct):
