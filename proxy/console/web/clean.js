@@ -41,6 +41,21 @@ import {
  * @property {string[]} notes
  */
 
+/**
+ * The reasons whose names say too little.
+ * @type {Record<string, string>}
+ */
+const REASONS = {
+  never: "protected",
+  used: "used too recently",
+  written: "written too recently",
+  "more-specific-rule": "kept by a more specific rule",
+  "job-queue": "part of a job queue",
+  "idle-clock": "last use not known",
+  "cannot-judge": "this Redis has no idle times",
+  "too-large": "too large to archive",
+};
+
 /** @type {Plan} */
 const NO_KEYS = { keys: 0, bytes: 0, sample: [], kept: {}, notes: [] };
 
@@ -137,7 +152,10 @@ function planCard(choice, plan, sweep) {
             ["reason", "#keys"],
             kept,
             ([reason]) => reason,
-            ([reason, keys]) => [reason.replace(/[-_]/g, " "), count(keys)],
+            ([reason, keys]) => [
+              el("div.wraps", {}, REASONS[reason] ?? reason.replaceAll("-", " ")),
+              count(keys),
+            ],
           ),
         ),
     ),

@@ -21,7 +21,6 @@ import {
   openDialog,
   poll,
   progress,
-  row,
   table,
   tag,
   time,
@@ -35,6 +34,7 @@ import {
  * @property {string} why
  * @property {string} user
  * @property {string} proxy
+ * @property {string} host
  * @property {string} state
  * @property {number} started_at
  * @property {number} checked
@@ -47,9 +47,9 @@ import {
  * @property {string} [summary]
  */
 
-const PAGE = 50;
+const MOST_PASSES = 300;
 /** @type {Record<string, string>} */
-const TONES = { running: "accent", done: "good", stopped: "warn", failed: "bad" };
+const TONES = { running: "accent", done: "good", stopped: "warn", failed: "bad", lost: "bad" };
 
 /** @param {Pass} pass @param {() => unknown} refresh */
 function stopButton(pass, refresh) {
@@ -79,7 +79,7 @@ export function runningPass(pass, refresh) {
 /** @param {Pass} pass */
 export function outcomeOf(pass) {
   const title =
-    `The sweep ${pass.state === "done" ? "is done" : `has ${pass.state}`}: ` +
+    `The sweep ${["done", "lost"].includes(pass.state) ? "is" : "has"} ${pass.state}: ` +
     `${counted(pass.deleted, "key")} deleted, ${size(pass.bytes)} freed`;
   return notice(
     pass.state === "done" ? "good" : "warn",
@@ -151,7 +151,7 @@ function openPass(pass, refresh) {
       Why: pass.why && code(pass.why),
       Started: time(pass.started_at * 1000),
       User: pass.user,
-      Proxy: pass.proxy,
+      Proxy: [code(pass.proxy), ` on ${pass.host}`],
       Database: String(pass.db ?? "all"),
       Checked: counted(pass.checked, "key"),
       Deleted: pass.deleted > 0 && `${counted(pass.deleted, "key")}, ${size(pass.bytes)}`,
@@ -192,33 +192,24 @@ function passTable(passes, refresh) {
 /** @param {HTMLElement} root @param {import("./ui.js").Visit} visit */
 export function showHistory(root, { signal }) {
   const list = el("div.stack", {}, loading());
-  let wanted = PAGE;
-  let anyRuns = false;
   const onlyDeleting = input({ type: "checkbox", name: "deleting", onchange: () => refresh() });
-  const showMore = () => {
-    wanted += 4 * PAGE;
-    refresh();
+  let anyRuns = false;
+  const listPasses = async () => {
+    /** @type {Pass[]} */
+    const passes = await run(["LCN", "PASSES", MOST_PASSES]);
+    const shown = passes.filter((pass) => !onlyDeleting.checked || pass.deleted > 0);
+    anyRuns = passes.some((pass) => pass.state === "running");
+    if (shown.length) return passTable(shown, refresh);
+    return empty(
+      "No pass to show",
+      "Sweeps, reports and restores appear here.",
+      el("a", { href: "#clean" }, "Plan a sweep"),
+    );
   };
   const refresh = poll(
     signal,
     () => (anyRuns ? 1000 : 4000),
-    () =>
-      draw(list, async () => {
-        /** @type {Pass[]} */
-        const passes = await run(["LCN", "PASSES", wanted]);
-        const shown = passes.filter((pass) => !onlyDeleting.checked || pass.deleted > 0);
-        anyRuns = passes.some((pass) => pass.state === "running");
-        return [
-          shown.length
-            ? passTable(shown, refresh)
-            : empty("No pass to show", [
-                "Sweeps, reports and restores appear here. ",
-                el("a", { href: "#clean" }, "Plan a sweep"),
-                ".",
-              ]),
-          passes.length === wanted && row(button("Show older passes", showMore)),
-        ];
-      }),
+    () => draw(list, listPasses),
   );
   root.append(
     card("Passes of every proxy", field("Only those that deleted keys", onlyDeleting, "inline"), list),

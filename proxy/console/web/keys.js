@@ -77,9 +77,7 @@ function familyOf(name) {
 
 /** @param {Element} page */
 export function familiesIn(page) {
-  return Array.from(page.querySelectorAll("code"), (name) => name)
-    .filter((name) => "family" in name.dataset && name.closest(".families"))
-    .map(familyOf);
+  return Array.from(page.querySelector(".families")?.querySelectorAll("code") ?? [], familyOf);
 }
 
 /**

@@ -94,22 +94,22 @@ def test_a_family_is_cleaned_by_a_plan_and_brought_back_from_history(tab, server
 
 
 def test_a_running_sweep_shows_its_progress_and_can_be_stopped(tab, redis):
-    create_idle(redis, names("session:", 30000), 40 * DAY)
+    create_idle(redis, names("session:", 12000), 40 * DAY)
     tab.open(redis, "clean?pattern=session:*", sweep_time_percent=1)
     tab.click("Show the plan")
-    tab.sees("30,000 keys")
+    tab.sees("12,000 keys")
     tab.type("amount", "20")
-    assert "30,000 keys" not in tab.text(), "a plan stands only for the choice that it was made for"
+    assert "12,000 keys" not in tab.text(), "a plan stands only for the choice that it was made for"
     tab.click("Show the plan")
-    tab.click("Delete 30,000 keys")
+    tab.click("Delete 12,000 keys")
     tab.sees("UNUSED-FOR 20d")
-    tab.click("Delete 30,000 keys")
+    tab.click("Delete 12,000 keys")
     tab.sees("Sweeping:")
     tab.click("Stop")
     tab.sees("The sweep has stopped")
     left = len(keys_on(redis))
     assert left > 0
-    tab.sees(f"{30000 - left:,} key")
+    tab.sees(f"{12000 - left:,} key")
 
 
 def test_queues_shows_states_and_handles_tasks(tab, server):
