@@ -1,11 +1,8 @@
-/* changes.h: LCN CHANGES, which reads the change feed, and the observer, which adds to it. */
+/* changes.h: new code uses feed.h. */
 #pragma once
 
-#include "base/metrics.h"
-#include "verb/verb.h"
+#include "feed/feed.h"
 
-void changes_start(void);
-void changes_stop(void);
-void changes_metrics(const struct metrics_report *report);
-
-void lcn_changes(struct request *request);
+#define changes_start feed_start
+#define changes_stop feed_stop
+#define changes_metrics feed_list_metrics

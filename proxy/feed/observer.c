@@ -1,93 +1,350 @@
-#include "feed/observer.h"
+/* observer.c: learning of changes that the proxy cannot see in a command, for the prefixes in `observe`.
+ *
+ * Of the proxies that have the same prefixes, the one that holds their lease keeps a connection to each
+ * master with CLIENT TRACKING in broadcast mode, on which Redis names every changed key. The keys are queued
+ * and taken in rounds: find the databases that each is in, stamp it there, and record it in the feed. A key
+ * that fails is queued again. Redis keeps nothing for a connection that is down, so each break is a gap,
+ * which is counted and logged. Between gaps the shared state says since when the prefixes have been observed.
+ */
+#include "feed/streams.h"
 
+#include "base/gather.h"
 #include "base/health.h"
+#include "base/identity.h"
 #include "base/log.h"
-#include "feed/observer_lock.h"
-#include "feed/registry.h"
-#include "feed/stats.h"
+#include "coord/lease.h"
+#include "pass/batch.h"
 #include "settings/settings.h"
+#include "stamp/stamp.h"
 #include "upstream/connection.h"
-#include "upstream/facts.h"
 
-#include <event2/util.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <uthash.h>
 #include <utlist.h>
 
+/* An entry has the name of a lease. Its value is a RESP array: the holder, the time, and the prefixes. */
+#define OBSERVED "observed"
+
 enum {
-    TERM_MS = 2000,
-    RENEWAL_US = 400 * MILLISECOND_US,
+    FULL_ROUND = 10 * BATCH_STEP_SIZE, /* keys */
+    FULL_QUEUE = 64 << 20,             /* bytes */
+    GATHER_US = 5 * MILLISECOND_US,    /* so that a trickle of changes does not cost three scripts each */
+    PAUSE_AFTER_FAILURE_US = 200 * MILLISECOND_US,
+
     RETRY_US = 20 * MILLISECOND_US,
+    SHOW_ALIVE_EVERY_US = 2 * SECOND_US,
     /* A drain waits this long for a first observer, or for one to take over. */
     DRAIN_PATIENCE_US = 3 * SECOND_US,
     REST_AFTER_REFUSAL_US = 5 * SECOND_US,
 };
 
-/* Like nodes, observers are never freed. */
+struct key {
+    uint64_t sequence;
+    int slot;
+    bool is_found;
+    UT_hash_handle hh;
+    size_t size;
+    char name[];
+};
+
+/* The keys of a round that one script looks for. */
+struct lookup {
+    struct node *node;
+    struct key *keys[BATCH_STEP_SIZE];
+    size_t count;
+    struct lookup *next;
+};
+
+struct find {
+    struct stamp_ticket ticket;
+    struct key *key;
+    int db;
+};
+
+struct waiter {
+    uint64_t sequence; /* of the last key that it waits for */
+    feed_done done;
+    void *context;
+    struct waiter *next;
+};
+
+/* One master's. */
 struct observer {
-    struct node *master;
-    struct connection *connection; /* while this proxy holds the lock */
-    bool is_tracking;              /* Redis has answered on that connection */
-    bool is_asking;                /* for the lock */
-    int64_t elsewhere_until_us;    /* another proxy was last seen to hold the lock, and may until then */
-    int64_t rests_until_us;
-    struct observer *next;
+    struct connection *connection;
+    bool is_tracking; /* Redis has answered on that connection */
+    int64_t asked_us;
 };
 
 /* A command on the tracking connection. Redis names earlier changes before it answers. */
 struct marker {
     struct exchange exchange;
-    struct observer *observer;
+    struct node *master;
     int64_t deadline_us;
-    observed_done done;
+    feed_done done;
     void *context;
 };
 
-static struct observer *observers;
-static struct timer *timer;
+static struct key *queue; /* a set, in order of arrival */
+static size_t queue_bytes;
+static uint64_t last_sequence;
+static struct lookup *lookups;
+static struct gather round_gather;
+static char *round_error;
+static bool is_scheduled;
+static struct waiter *waiters;
+
 static struct buffer tracking; /* the command for the prefixes in force; empty if there are none */
-static uint32_t name;          /* of this proxy */
-static bool is_stopping;
+static char lease_name[32];
+static struct lease lease = {.name = lease_name};
+static bool was_elsewhere, is_published, is_stopping;
+static int64_t rests_until_us;
 static struct health_source health = {.job = HEALTH_SWEEPING};
 
-static struct observer *observer_of(struct node *master)
+/* Stamping and recording the keys of a round */
+
+static struct slice name_of(const struct key *key)
 {
-    struct observer *observer;
-    LL_SEARCH_SCALAR(observers, observer, master, master);
-    if (!observer) {
-        observer = alloc_zeroed(sizeof *observer);
-        observer->master = master;
-        LL_PREPEND(observers, observer);
+    return (struct slice){key->name, key->size};
+}
+
+static void arrive(void *context, const char *error)
+{
+    (void)context;
+    if (error && !round_error)
+        round_error = alloc_copy(error, strlen(error));
+    gather_arrive(&round_gather);
+}
+
+static void record(const struct key *key, int db)
+{
+    if (feed_ignores(db))
+        return;
+    struct buffer name = {0};
+    resp_bulk(&name, name_of(key));
+    gather_expect(&round_gather);
+    feed_record(db, key->slot, buffer_slice(&name), arrive, NULL);
+    buffer_free(&name);
+}
+
+static void on_stamped(struct stamp_ticket *ticket, const char *error)
+{
+    struct find *find = CONTAINER_OF(ticket, struct find, ticket);
+    if (!error)
+        record(find->key, find->db);
+    arrive(NULL, error);
+    stamp_release(ticket);
+    free(find);
+}
+
+static void on_located(void *context, const redisReply *reply)
+{
+    struct lookup *lookup = context;
+    for (size_t i = 0; i < value_count(reply); i += 2) {
+        struct find *find = alloc_zeroed(sizeof *find);
+        find->db = (int)value_integer(value_at(reply, i));
+        find->key = lookup->keys[value_integer(value_at(reply, i + 1))];
+        find->key->is_found = true;
+        struct slice name = name_of(find->key);
+        gather_expect(&round_gather);
+        stamp_ahead(&find->ticket, find->db, find->key->slot, (struct args){&name, 1}, on_stamped);
     }
-    return observer;
+    /* A key that is gone and had no stamp may have been in any database. */
+    for (size_t i = 0; i < lookup->count && !value_is_error(reply); i++)
+        for (size_t feed = 0; feed < registry.feed_count && !lookup->keys[i]->is_found; feed++)
+            record(lookup->keys[i], registry.feeds[feed].db);
+    arrive(NULL, value_is_error(reply) ? reply->str : NULL);
 }
 
-static void note_gap(const struct observer *observer, const char *why)
-{
-    changes_stats.observe_gaps++;
-    log_warning("a gap in observing %s, in which changed keys got no stamp: %s", observer->master->name, why);
-}
-
-/* Proxies that observe other prefixes use other locks. */
-static void send_lock(struct observer *observer, int64_t term_ms, bool may_make, control_done done)
+static void send_lookup(struct lookup *lookup)
 {
     static struct script script = {.source =
-#include "feed/observer_lock.lua.h"
+#include "feed/locate.lua.h"
     };
-    unsigned prefixes;
-    HASH_VALUE(tracking.block, buffer_size(&tracking), prefixes);
-    char *lock = alloc_printf("%x:%s", prefixes, topology_is_cluster() ? observer->master->name : "");
-    struct control_call call = {.script = &script, .slot = registry_slot(), .follow_ask = true};
-    control_call_add_own_key(&call, OWN_STAMPS);
-    words_add_text(&call.words, lock);
-    words_add_integer(&call.words, name);
-    words_add_integer(&call.words, term_ms);
-    words_add_integer(&call.words, may_make);
-    control_send(&call, done, observer);
-    free(lock);
+    struct control_call call = {.script = &script, .node = lookup->node, .probe = true};
+    for (size_t i = 0; i < lookup->count; i++) {
+        words_add_text(&call.words, own_key(OWN_STAMPS, lookup->keys[i]->slot).text);
+        words_add(&call.words, name_of(lookup->keys[i]));
+    }
+    gather_expect(&round_gather);
+    control_send(&call, on_located, lookup);
+}
+
+static void add_to_lookup(struct key *key)
+{
+    struct node *node = topology_node(key->slot);
+    struct lookup *lookup = lookups;
+    while (lookup && (lookup->node != node || lookup->count == BATCH_STEP_SIZE))
+        lookup = lookup->next;
+    if (!lookup) {
+        lookup = alloc_zeroed(sizeof *lookup);
+        lookup->node = node;
+        LL_PREPEND(lookups, lookup);
+    }
+    lookup->keys[lookup->count++] = key;
+}
+
+/* Rounds */
+
+static void enqueue(struct slice name)
+{
+    struct key *key;
+    HASH_FIND(hh, queue, name.data, name.size, key);
+    if (key)
+        return;
+    key = alloc_zeroed(sizeof *key + name.size);
+    *key = (struct key){.sequence = ++last_sequence, .slot = topology_slot(name), .size = name.size};
+    memcpy(key->name, name.data, name.size);
+    HASH_ADD_KEYPTR(hh, queue, key->name, key->size, key);
+    queue_bytes += sizeof *key + name.size;
+}
+
+static void start_round(void *context);
+
+static void schedule(int64_t delay_us)
+{
+    if (is_scheduled || !queue || gather_is_waiting(&round_gather))
+        return;
+    is_scheduled = true;
+    loop_after(delay_us, start_round, NULL);
+}
+
+static void end_round(struct gather *gather)
+{
+    (void)gather;
+    char *error = round_error;
+    round_error = NULL;
+    if (error)
+        log_warning("observed keys could not be stamped, and will be tried again: %s", error);
+    while (lookups) {
+        struct lookup *lookup = lookups;
+        lookups = lookup->next;
+        for (size_t i = 0; i < lookup->count; i++) {
+            if (error)
+                enqueue(name_of(lookup->keys[i]));
+            free(lookup->keys[i]);
+        }
+        free(lookup);
+    }
+    schedule(error ? PAUSE_AFTER_FAILURE_US : waiters || HASH_COUNT(queue) >= FULL_ROUND ? 0 : GATHER_US);
+    struct waiter *ready = NULL, *waiter, *next;
+    LL_FOREACH_SAFE (waiters, waiter, next) {
+        if (error || !queue || queue->sequence > waiter->sequence) {
+            LL_DELETE(waiters, waiter);
+            LL_APPEND(ready, waiter);
+        }
+    }
+    LL_FOREACH_SAFE (ready, waiter, next) {
+        waiter->done(waiter->context, error);
+        free(waiter);
+    }
+    free(error);
+}
+
+static void start_round(void *context)
+{
+    (void)context;
+    is_scheduled = false;
+    for (int count = 0; queue && count < FULL_ROUND; count++) {
+        struct key *key = queue;
+        HASH_DEL(queue, key);
+        queue_bytes -= sizeof *key + key->size;
+        add_to_lookup(key);
+    }
+    gather_begin(&round_gather, end_round);
+    for (struct lookup *lookup = lookups; lookup; lookup = lookup->next)
+        send_lookup(lookup);
+    gather_end(&round_gather);
+}
+
+/* False if the queue is full. */
+static bool add_to_queue(struct slice key)
+{
+    if (queue_bytes > FULL_QUEUE)
+        return false;
+    feed_stats.observed_keys++;
+    enqueue(key);
+    schedule(GATHER_US);
+    return true;
+}
+
+/* Calls back when the keys queued so far are stamped, or a round fails. */
+static void flush_queue(feed_done done, void *context)
+{
+    if (!queue && !gather_is_waiting(&round_gather)) {
+        done(context, NULL);
+        return;
+    }
+    struct waiter *waiter = alloc_zeroed(sizeof *waiter);
+    *waiter = (struct waiter){.sequence = last_sequence, .done = done, .context = context};
+    LL_APPEND(waiters, waiter);
+}
+
+/* What other proxies are told */
+
+static bool is_in_force(const struct shared_entry *entry, const redisReply *fields)
+{
+    return slice_equal(lease_holder(&(struct lease){.name = entry->name.data}),
+                       value_bytes(value_at(fields, 0)));
+}
+
+int64_t feed_observed_since_ms(struct slice key)
+{
+    int64_t earliest_ms = 0;
+    for (const struct shared_entry *entry = shared_first(OBSERVED); entry; entry = shared_next(entry)) {
+        redisReply *fields = value_decode(entry->value);
+        int64_t since_ms = is_in_force(entry, fields) ? value_integer(value_at(fields, 1)) : 0;
+        for (size_t i = 2; i < value_count(fields) && since_ms > 0; i++)
+            if (slice_starts_with(key, value_bytes(value_at(fields, i))) &&
+                (!earliest_ms || since_ms < earliest_ms))
+                earliest_ms = since_ms;
+        value_free(fields);
+    }
+    return earliest_ms;
+}
+
+static void on_published(void *context, const char *error, size_t applied)
+{
+    (void)context, (void)applied;
+    is_published &= !error;
+}
+
+static void publish(void)
+{
+    struct words words = {0};
+    struct buffer value = {0};
+    words_add(&words, identity_own()->id);
+    words_add_integer(&words, shared_now_ms());
+    for (size_t i = 0; i < settings->observe.count; i++)
+        words_add(&words, settings->observe.at[i]);
+    words_finish(&words, &value);
+    is_published = true;
+    shared_write(&(struct shared_change){OBSERVED, slice_of(lease_name), .value = buffer_slice(&value)}, 1,
+                 on_published, NULL);
+    buffer_free(&value);
+}
+
+static void withdraw(void)
+{
+    if (is_published)
+        shared_write(&(struct shared_change){OBSERVED, slice_of(lease_name), .removes = true}, 1, NULL, NULL);
+    is_published = false;
 }
 
 /* The tracking connection */
+
+static struct observer *observer_of(struct node *master)
+{
+    static const struct node_state_kind kind = {sizeof(struct observer), NULL};
+    return node_state(master, &kind);
+}
+
+static void note_gap(const char *where, const char *why)
+{
+    feed_stats.observe_gaps++;
+    log_warning("a gap in observing %s, in which changed keys got no stamp: %s", where, why);
+    withdraw();
+}
 
 /* A push reads: invalidate [key...]. After a flush it has no keys, and no stamps are left to renew. */
 static bool on_push(struct connection *connection, struct slice push)
@@ -97,7 +354,7 @@ static bool on_push(struct connection *connection, struct slice push)
     if (!frame_open(push, &parts, &count) || !frame_next(&parts, &kind) || !frame_open(parts, &keys, &count))
         return true;
     for (struct slice key; frame_next(&keys, &key);) {
-        if (!own_key_is(frame_text(key)) && !observed_add(frame_text(key))) {
+        if (!own_key_is(frame_text(key)) && !add_to_queue(frame_text(key))) {
             connection_close(connection, "keys change faster than they can be stamped");
             break;
         }
@@ -105,31 +362,30 @@ static bool on_push(struct connection *connection, struct slice push)
     return true;
 }
 
-static void set_tracking(struct observer *observer, bool is_tracking)
+static void set_tracking(struct node *master, bool is_tracking)
 {
+    struct observer *observer = observer_of(master);
     if (is_tracking && !observer->is_tracking) {
-        log_info("observing %s", observer->master->name);
+        log_info("observing %s", master->name);
         health_report(&health, NULL);
     }
-    changes_stats.observed_masters += is_tracking - observer->is_tracking;
+    feed_stats.observed_masters += is_tracking - observer->is_tracking;
     observer->is_tracking = is_tracking;
 }
 
 static void on_closed(struct connection *connection, const struct connection_failure *failure)
 {
-    struct observer *observer = connection->owner;
-    if (observer->is_tracking) {
-        note_gap(observer, failure->reason);
-        timer_start(timer, RETRY_US);
-    }
-    set_tracking(observer, false);
+    struct observer *observer = observer_of(connection->node);
+    if (observer->is_tracking)
+        note_gap(connection->node->name, failure->reason);
+    set_tracking(connection->node, false);
     observer->connection = NULL;
     if (failure->refusal.size > 0) {
         char *problem = alloc_printf("observe needs +client|tracking, and Redis says: %s", failure->reason);
         health_report(&health, problem);
         free(problem);
-        observer->rests_until_us = loop_now_us() + REST_AFTER_REFUSAL_US;
-        send_lock(observer, 0, false, NULL);
+        rests_until_us = loop_now_us() + REST_AFTER_REFUSAL_US;
+        lease_give_up(&lease);
     }
 }
 
@@ -138,7 +394,7 @@ static void end_marker(struct marker *marker, const char *error)
     if (marker->done && error)
         marker->done(marker->context, error);
     else if (marker->done)
-        observed_flush(marker->done, marker->context);
+        flush_queue(marker->done, marker->context);
     free(marker);
 }
 
@@ -146,7 +402,7 @@ static void on_marker(struct exchange *exchange, struct slice reply)
 {
     (void)reply;
     struct marker *marker = CONTAINER_OF(exchange, struct marker, exchange);
-    set_tracking(marker->observer, true);
+    set_tracking(marker->master, true);
     end_marker(marker, NULL);
 }
 
@@ -161,94 +417,93 @@ static void send_marker(struct marker *marker)
 {
     static const struct exchange_handlers handlers = {.replied = on_marker, .failed = on_marker_lost};
     marker->exchange.handlers = &handlers;
-    connection_send(marker->observer->connection, &marker->exchange, SLICE("*1\r\n$5\r\nHELLO\r\n"));
+    observer_of(marker->master)->asked_us = loop_now_us();
+    control_send_words(observer_of(marker->master)->connection, &marker->exchange, WORDS("HELLO"));
 }
 
 /* Opens the connection if need be, and has it show that it is alive. */
-static void keep_tracking(struct observer *observer)
+static void keep_tracking(struct node *master)
 {
     static const struct connection_handlers handlers = {.closed = on_closed, .pushed = on_push};
+    struct observer *observer = observer_of(master);
     if (!observer->connection) {
         struct buffer greeting = {0};
-        control_encode_auth(settings->upstream.user, settings->upstream.password, &greeting);
-        buffer_append(&greeting, SLICE("*2\r\n$5\r\nHELLO\r\n$1\r\n3\r\n"));
+        control_encode_greeting(3, &greeting);
         buffer_append(&greeting, buffer_slice(&tracking));
-        observer->connection = connection_open(observer->master, &greeting, &handlers, observer);
+        observer->connection = connection_open(master, &greeting, &handlers, NULL);
+    } else if (observer->connection->first || loop_now_us() - observer->asked_us < SHOW_ALIVE_EVERY_US) {
+        return;
     }
-    if (!observer->connection->first) {
-        struct marker *marker = alloc_zeroed(sizeof *marker);
-        marker->observer = observer;
-        send_marker(marker);
-    }
+    struct marker *marker = alloc_zeroed(sizeof *marker);
+    marker->master = master;
+    send_marker(marker);
 }
 
-/* Closes the connection without calling that a gap. */
-static void stop_tracking(struct observer *observer, const char *why)
+/* Closes the connections without calling that a gap. */
+static void stop_tracking(const char *why)
 {
-    set_tracking(observer, false);
-    if (observer->connection)
-        connection_close(observer->connection, why);
+    for (struct node *node = node_first(); node; node = node->next) {
+        set_tracking(node, false);
+        if (observer_of(node)->connection)
+            connection_close(observer_of(node)->connection, why);
+    }
 }
 
 /* Taking turns */
 
-/* While the lock cannot be asked for, whoever observes goes on: two observers do no harm. */
-static void on_lock(void *context, const redisReply *reply)
+static bool is_elsewhere(void)
 {
-    struct observer *observer = context;
-    observer->is_asking = false;
-    int64_t lock = value_is_error(reply) ? OBSERVER_LOCK_ABSENT : value_integer(reply);
-    if (lock == OBSERVER_LOCK_ABSENT || is_stopping || buffer_size(&tracking) == 0)
-        return;
-    if (lock == OBSERVER_LOCK_ELSEWHERE) {
-        observer->elsewhere_until_us = loop_now_us() + (int64_t)TERM_MS * MILLISECOND_US;
-        stop_tracking(observer, "another proxy observes");
-        health_report(&health, NULL);
-        return;
-    }
-    if (lock == OBSERVER_LOCK_TAKEN_OVER || observer->elsewhere_until_us)
-        note_gap(observer, "the proxy that observed it has stopped, and this one takes over");
-    observer->elsewhere_until_us = 0;
-    keep_tracking(observer);
+    struct slice holder = lease_holder(&lease);
+    bool is_anothers = holder.size > 0 && !slice_equal(holder, identity_own()->id);
+    was_elsewhere |= is_anothers;
+    return is_anothers;
 }
 
-static bool is_master(const struct node *node)
+static void track_all_masters(void)
 {
+    for (struct node *node = node_first(); node && topology_is_cluster(); node = node->next)
+        if (observer_of(node)->connection && !topology_is_master(node))
+            connection_close(observer_of(node)->connection, "it is no longer a master");
     for (size_t i = 0; i < topology_master_count(); i++)
-        if (topology_master(i) == node)
-            return true;
-    return false;
+        keep_tracking(topology_master(i));
+    if (feed_stats.observed_masters < topology_master_count())
+        withdraw();
+    else if (!is_published)
+        publish();
 }
 
-static void take_turns(void *context)
+/* While the lease cannot be asked for, whoever observes goes on: two observers do no harm. */
+void observer_tend(void)
 {
-    (void)context;
-    if (is_stopping || buffer_size(&tracking) == 0 || !facts.known)
+    if (is_stopping || buffer_size(&tracking) == 0 || loop_now_us() < rests_until_us)
         return;
-    timer_start(timer, RENEWAL_US);
-    for (size_t i = 0; i < topology_master_count(); i++) {
-        struct observer *observer = observer_of(topology_master(i));
-        if (observer->is_asking || loop_now_us() < observer->rests_until_us)
-            continue;
-        observer->is_asking = true;
-        /* After a flush, the proxy that held the lock has the first right to make it again. */
-        send_lock(observer, TERM_MS, loop_now_us() >= observer->elsewhere_until_us, on_lock);
+    lease_want(&lease);
+    if (is_elsewhere()) {
+        is_published = false;
+        stop_tracking("another proxy observes");
+        health_report(&health, NULL);
+    } else if (lease_is_held(&lease)) {
+        if (was_elsewhere)
+            note_gap("the keys", "the proxy that observed them has stopped, and this one takes over");
+        was_elsewhere = false;
+        track_all_masters();
     }
-    for (struct observer *observer = observers; observer; observer = observer->next)
-        if (observer->connection && !is_master(observer->master))
-            connection_close(observer->connection, "it is no longer a master");
 }
 
-static void give_up_all(const char *why, bool is_gap)
+static void on_lease_changed(struct lease *changed, const char *error)
 {
-    for (struct observer *observer = observers; observer; observer = observer->next) {
-        if (observer->is_tracking && is_gap)
-            note_gap(observer, why);
-        if (observer->connection)
-            send_lock(observer, 0, false, NULL);
-        stop_tracking(observer, why);
-        observer->elsewhere_until_us = observer->rests_until_us = 0;
-    }
+    (void)changed;
+    if (!error)
+        observer_tend();
+}
+
+static void give_up(const char *why)
+{
+    withdraw();
+    lease_give_up(&lease);
+    stop_tracking(why);
+    was_elsewhere = false;
+    rests_until_us = 0;
 }
 
 /* Settings */
@@ -282,26 +537,23 @@ static void apply_settings(void)
     struct buffer wanted = {0};
     encode_tracking(settings->observe, &wanted);
     if (!slice_equal(buffer_slice(&wanted), buffer_slice(&tracking))) {
-        give_up_all("the observed prefixes have changed", settings->observe.count > 0);
+        if (feed_stats.observed_masters > 0 && settings->observe.count > 0)
+            note_gap("the keys", "the observed prefixes have changed");
+        give_up("the observed prefixes have changed");
         health_report(&health, NULL);
         buffer_free(&tracking);
         buffer_move(&tracking, &wanted);
-        timer_start(timer, 0);
+        unsigned hash;
+        HASH_VALUE(buffer_slice(&tracking).data, buffer_size(&tracking), hash);
+        (void)snprintf(lease_name, sizeof lease_name, "observe-%x", hash);
     }
     buffer_free(&wanted);
 }
 
-static void on_health_check(void)
-{
-    if (!timer_is_running(timer))
-        take_turns(NULL);
-}
-
 void observer_start(void)
 {
-    evutil_secure_rng_get_bytes(&name, sizeof name);
-    timer = timer_new(take_turns, NULL);
-    facts_on_check(on_health_check);
+    lease.changed = on_lease_changed;
+    shared_on_change(OBSERVED, observer_tend);
     settings_on_change(apply_settings);
     apply_settings();
 }
@@ -309,7 +561,7 @@ void observer_start(void)
 void observer_stop(void)
 {
     is_stopping = true;
-    give_up_all("the proxy is stopping", false);
+    give_up("the proxy is stopping");
 }
 
 /* Draining */
@@ -317,15 +569,13 @@ void observer_stop(void)
 static void drain(void *context)
 {
     struct marker *marker = context;
-    const struct observer *observer = marker->observer;
-    if (observer->connection) {
+    if (observer_of(marker->master)->connection) {
         send_marker(marker);
-    } else if (buffer_size(&tracking) == 0 || loop_now_us() < observer->elsewhere_until_us) {
+    } else if (buffer_size(&tracking) == 0 || is_elsewhere()) {
         end_marker(marker, NULL);
-    } else if (is_stopping || loop_now_us() > marker->deadline_us ||
-               loop_now_us() < observer->rests_until_us) {
-        char *error = alloc_printf("ERR observe is set, but no proxy observes %s (%s)",
-                                   observer->master->name, health.problem ? health.problem : "see the log");
+    } else if (is_stopping || loop_now_us() > marker->deadline_us || loop_now_us() < rests_until_us) {
+        char *error = alloc_printf("ERR observe is set, but no proxy observes %s (%s)", marker->master->name,
+                                   health.problem ? health.problem : "see the log");
         end_marker(marker, error);
         free(error);
     } else {
@@ -333,12 +583,10 @@ static void drain(void *context)
     }
 }
 
-void observer_drain(struct node *master, observed_done done, void *context)
+void observer_drain(struct node *master, feed_done done, void *context)
 {
     struct marker *marker = alloc_zeroed(sizeof *marker);
-    *marker = (struct marker){.observer = observer_of(master),
-                              .deadline_us = loop_now_us() + DRAIN_PATIENCE_US,
-                              .done = done,
-                              .context = context};
+    *marker = (struct marker){
+        .master = master, .deadline_us = loop_now_us() + DRAIN_PATIENCE_US, .done = done, .context = context};
     drain(marker);
 }

@@ -1,5 +1,5 @@
 -- Reads on from an entry. KEYS: the stream.
--- ARGV: two witnesses, then the entry's id and about how many bytes to read, or `$`.
+-- ARGV: two ids for has_lost_entries, then the entry's id and about how many bytes to read, or `$`.
 -- Returns 1 if more entries follow or else 0, then the id and names of that entry and of each later one.
 -- For `$` that is the last entry alone. Returns nothing if the entry, or one after it, is missing.
 --#include "upstream/prelude.lua"

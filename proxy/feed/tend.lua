@@ -1,7 +1,7 @@
 -- Creates, trims or removes one stream. KEYS: the stamps and the stream.
 -- ARGV: which of those to do, the feed's nonce, the most that the entries may cost, the retention in ms,
--- and two witnesses.
--- Returns what the entries cost now, or -1 if the stream is missing or damaged.
+-- and two ids for has_lost_entries.
+-- Trimming returns enum tended_field of streams.c, or nothing if the stream is missing or damaged.
 --#include "upstream/prelude.lua"
 --#include "feed/search.lua"
 local stamps, stream, action = KEYS[1], KEYS[2], ARGV[1]
@@ -23,18 +23,19 @@ local function is_intact()
 end
 
 if not is_intact() then
-    if action ~= 'create' then return -1 end
+    if action ~= 'create' then return {} end
     allow_feed_writes(stamps)
     call('UNLINK', stream)
     call('XADD', stream, entry_id(0, nonce), '', '')
     write_head(stamps, nonce, entry_cost(''), limit)
-    return entry_cost('')
+    return 0
 end
 
 -- The last entry from before the retention stays, because a cursor that is still good may point at it.
 -- Trimming takes an XADD, and the empty entries that this leaves are no reason to trim again.
 local first = entry_from(stream, 0)
-local kept = last_entry_until(stream, feed_clock() - retention_ms * 1000) or first
+local expired_until_us = feed_clock() - retention_ms * 1000
+local kept = last_entry_until(stream, expired_until_us) or first
 local has_expired = kept.offset > first.offset
     and (kept.names ~= '' or kept.offset - first.offset > entry_cost(''))
 if has_expired or limit ~= stored_limit then
@@ -44,4 +45,5 @@ if has_expired or limit ~= stored_limit then
         add_entries(stamps, stream, {''}, 1, kept.offset)
     end
 end
-return math.min(next_offset - kept.offset, limit)
+local following = entry_from(stream, kept.offset + 1)
+return {kept.offset, next_offset, following and (following.time_us - expired_until_us) / 1000 + 1 or 2 ^ 40}

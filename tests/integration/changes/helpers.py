@@ -2,16 +2,18 @@ from support import wait_until
 
 ON = {"changes_retention": "1h"}
 STAMPS = "__lcnproxy:v1:stamps"
+SHARED = "__lcnproxy:v1:shared"
 STREAM = "__lcnproxy:v1:changes"
 
 
 class Reader:
-    """Follows the feed from now."""
+    """Follows the feed from now, or from a cursor."""
 
-    def __init__(self, connection):
-        self.connection = connection
-        self.cursor, changes = connection("LCN", "CHANGES", "$")
-        assert changes == []
+    def __init__(self, connection, cursor=None):
+        self.connection, self.cursor = connection, cursor
+        if cursor is None:
+            self.cursor, changes = connection("LCN", "CHANGES", "$")
+            assert changes == []
 
     def page(self, *options):
         self.cursor, changes = self.connection("LCN", "CHANGES", self.cursor, *options)

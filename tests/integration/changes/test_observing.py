@@ -2,7 +2,7 @@
 
 import pytest
 
-from integration.changes.helpers import ON, Reader, calls
+from integration.changes.helpers import ON, Reader
 from support import wait_until
 from support.acl import add_proxy_user
 from support.versions import needs
@@ -11,6 +11,11 @@ from support.versions import needs
 def observing(proxy):
     wait_until(lambda: proxy.stats()["observed_masters"] == 1)
     return proxy
+
+
+def observers(redis):
+    """The ids of the connections that track in broadcast mode."""
+    return [each["id"] for each in redis.clients() if "B" in each["flags"]]
 
 
 def test_undeclared_direct_and_expired_keys_are_stamped_and_reported(start_proxy, redis, direct):
@@ -69,7 +74,7 @@ def test_one_proxy_observes_and_another_takes_over(start_proxy, redis, direct, e
     first = observing(start_proxy(redis, observe="*"))
     second = start_proxy(redis, observe="*")
     assert second.call("LCN", "SWEEP", "BELOW", 1) == 0
-    assert calls(redis, "client|tracking") == 1 and first.stats()["observe_gaps"] == 0
+    assert len(observers(redis)) == 1 and first.stats()["observe_gaps"] == 0
     getattr(first, ending)()
     assert observing(second).stats()["observe_gaps"] == 1 and "a gap in observing" in second.log
     direct("SET", "k", 1)
@@ -79,7 +84,7 @@ def test_one_proxy_observes_and_another_takes_over(start_proxy, redis, direct, e
 def test_a_lost_connection_is_a_gap_and_a_flush_is_not(start_proxy, redis, direct):
     proxy = observing(start_proxy(redis, observe="*"))
     direct("FLUSHALL")
-    [tracking] = [each["id"] for each in redis.clients() if "t" in each["flags"]]
+    [tracking] = observers(redis)
     direct("CLIENT", "KILL", "ID", tracking)
     proxy.wait_for_log("a gap in observing")
     assert observing(proxy).stats()["observe_gaps"] == 1
@@ -91,11 +96,11 @@ def test_observing_can_be_set_while_the_proxy_runs(proxy, redis, client):
     client("PROXY", "CONFIG", "SET", "observe", "a:*")
     observing(proxy)
     client("PROXY", "CONFIG", "SET", "observe", "")
-    wait_until(lambda: redis.info("clients")["tracking_clients"] == 0)
+    wait_until(lambda: not observers(redis))
 
 
 def test_without_the_right_to_track_nothing_is_swept(start_proxy, redis):
-    proxy = start_proxy(redis, observe="*", **add_proxy_user(redis))
+    proxy = start_proxy(redis, observe="*", **add_proxy_user(redis, "-client|tracking"))
     client = proxy.connect()
     client("SET", "k", 1)
     proxy.wait_for_log("+client|tracking")

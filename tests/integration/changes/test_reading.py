@@ -1,12 +1,20 @@
 """LCN CHANGES: its replies, options and rights, and waiting."""
 
+import re
 import signal
+from pathlib import Path
 
 import pytest
 
 from integration.changes.helpers import ON, Reader, calls
-from support import wait_until
+from support import LCNPROXY, wait_until
 from support.acl import add_app_user, add_proxy_user, add_user
+
+IS_SANITIZED = b"__asan_init" in Path(LCNPROXY).read_bytes()  # which holds on to freed memory
+
+
+def peak_memory(proxy):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{proxy.pid}/status").read_text())[1]) << 10
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
@@ -57,6 +65,38 @@ def test_a_user_sees_only_keys_that_it_may_read(proxy, redis, client):
     assert blind.error("LCN", "CHANGES", "$").startswith("NOPERM")
 
 
+@pytest.mark.parametrize("rights, seen", [
+    (["~app:*", "+hgetall"], ["app:1"]),
+    (["%R~app:*", "+@sortedset"], ["app:1"]),
+    (["~app:*", "+get", "(~other:* +xrange)"], ["app:1", "other:1"]),
+    (["~*", "+hset", "+hlen", "+exists", "+type"], []),
+    (["%W~*", "+@all"], []),
+], ids=str)
+def test_any_command_that_reads_a_key_is_a_right_to_see_it(proxy, redis, client, rights, seen):
+    user = proxy.connect(**add_user(redis, "reader", "+scan", *rights))
+    reader = Reader(user)
+    client.pipeline(("HSET", key, "field", 1) for key in ("secret", "app:1", "other:1"))
+    assert reader.keys() == seen
+    assert sorted(key.decode() for key in user("LCN", "SCAN", 0, "COUNT", 100)[1][::2]) == seen
+
+
+def test_many_large_pages_stay_within_the_buffer_limit(start_proxy, redis):
+    proxy = start_proxy(redis, total_buffer_limit="64mb", **ON)
+    client, keys = proxy.connect(), [b"k%d" % number for number in range(60_000)]
+    start = Reader(client).cursor
+    client.pipeline(("MSET", *(word for key in keys[at::60] for word in (key, 1))) for at in range(60))
+    readers = [proxy.connect() for _ in range(30)]
+    before = peak_memory(proxy)
+    for each in readers:
+        each.send("LCN", "CHANGES", start, "COUNT", 100_000)
+    pages = [each.read() for each in readers]
+    assert all(changes for _, changes in pages)
+    assert IS_SANITIZED or peak_memory(proxy) - before < 64 << 20
+    cursor, changes = min(pages, key=lambda page: len(page[1]))
+    rest = Reader(client, cursor).keys("COUNT", 100_000)
+    assert sorted([key for key, _, _ in changes] + [key.encode() for key in rest]) == sorted(keys)
+
+
 def test_bad_input_is_refused(client, reader):
     cursor = reader.cursor
     damaged = cursor[:-1], cursor + b"_", cursor.replace(b"_0", b"_99999")
@@ -83,13 +123,15 @@ def test_a_wait_ends_with_an_empty_page(client, reader):
     assert client("LCN", "CHANGES", "$", "BLOCK", 30) == [reader.cursor, []]
 
 
-def test_the_first_releases_rights_are_enough_to_wait(start_proxy, redis):
+def test_waiting_needs_the_right_to_xread(start_proxy, redis):
     proxy = start_proxy(redis, **add_proxy_user(redis), **ON)
     reader = Reader(proxy.connect(db=2))
     reader.connection.send("LCN", "CHANGES", reader.cursor, "BLOCK", 0)
-    proxy.wait_for_log("+xread")
+    redis.wait_for_blocked(1)
     proxy.connect(db=2)("SET", "k", 1)
     assert reader.connection.read()[1] == [[b"k", 1, b"set"]]
+    redis.call("ACL", "SETUSER", "lcnproxy", "-xread")
+    assert "+xread" in reader.connection.error("LCN", "CHANGES", "$", "BLOCK", 0)
 
 
 def test_a_wait_outlasts_a_lost_connection(redis, client, reader):

@@ -127,6 +127,19 @@ def test_the_feed_costs_nothing_while_it_is_off(start_proxy, redis, direct):
     assert start_proxy(redis).stats()["changes_appends"] == 0
 
 
+def test_a_feed_at_rest_sends_nothing(redis, reader):
+    def sent():
+        return [calls(redis, command) for command in ("xrange", "xadd", "hdel")]
+
+    def is_quiet_for_two_seconds():
+        before, started = sent(), redis.info("server")["server_time_usec"]
+        wait_until(lambda: redis.info("server")["server_time_usec"] > started + 2_000_000)
+        return sent() == before
+
+    assert reader.keys() == []
+    wait_until(is_quiet_for_two_seconds)
+
+
 def test_recording_takes_no_round_trip_of_its_own(start_proxy, start_relay, redis):
     relay = start_relay(redis, round_trip=0.005)
     client = start_proxy(relay, **ON).connect()
@@ -148,10 +161,10 @@ def test_sweeps_and_restores_are_reported(start_proxy, redis, tmp_path):
     assert {key: state for key, _, state in reader.changes()} == dict.fromkeys(keys, "set")
 
 
-def test_an_expired_key_is_reported_when_its_stamp_is_cleared(start_proxy, redis, direct):
-    reader = Reader(start_proxy(redis, sweep_interval="100ms", **ON).connect())
-    direct("HSET", "__lcnproxy:v1:stamps", "expired", (1).to_bytes(7, "big") + (1000).to_bytes(6, "big"))
-    reader.wait_for("expired", "gone")
+def test_an_expired_key_is_reported_soon(client, reader):
+    """Its stamp must stay for 10 s. wait_for gives up after 20."""
+    client("SET", "brief", 1, "PX", 100)
+    reader.wait_for("brief", "gone")
 
 
 def test_a_flushed_script_cache_loses_nothing(redis, client, reader):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from integration.changes.helpers import ON, STAMPS, STREAM, Reader
+from integration.changes.helpers import ON, SHARED, STAMPS, STREAM, Reader
 from support import ReplyError, parse_info, wait_until
 
 
@@ -33,6 +33,14 @@ def test_a_flush_ends_a_wait_and_spares_other_databases(proxy, client, reader):
     assert waiter.connection.read().startswith("STALECURSOR ")
     client("SET", "k", 1)
     assert reader.keys() == ["k"]
+
+
+def test_a_proxy_that_starts_while_the_shared_state_is_lost_skips_nothing(start_proxy, redis, direct, proxy):
+    reader = Reader(proxy.connect(db=1))
+    with proxy.paused():
+        direct("DEL", SHARED)
+        start_proxy(redis).connect(db=1)("SET", "unrecorded", 1)
+    assert reader.is_stale() and starts_again(reader.connection)
 
 
 def test_a_cursor_is_good_in_one_database(proxy, reader):
@@ -74,13 +82,17 @@ def test_old_changes_go_and_a_reader_that_keeps_up_stays(start_proxy, redis):
 
 
 def test_the_last_proxy_switches_the_feed_off(start_proxy, redis, direct, proxy, client, reader):
-    other = start_proxy(redis, **ON)
-    wait_until(lambda: direct("HGET", STAMPS, "__lcnproxy:feed").count(b"seen_ms") == 2)
+    def terms():
+        return [field for field in direct("HKEYS", SHARED) if field.startswith(b"feedterms:")]
+
+    same, other = start_proxy(redis, **ON), start_proxy(redis, changes_retention="2h")
+    wait_until(lambda: len(terms()) == 2)
     client("PROXY", "CONFIG", "SET", "changes-retention", 0)
-    wait_until(lambda: direct("HGET", STAMPS, "__lcnproxy:feed").count(b"seen_ms") == 1)
+    other.call("PROXY", "CONFIG", "SET", "changes-retention", 0)
+    wait_until(lambda: len(terms()) == 1)
     client("SET", "a", 1)
     assert reader.keys() == ["a"]
-    other.call("PROXY", "CONFIG", "SET", "changes-retention", 0)
+    same.call("PROXY", "CONFIG", "SET", "changes-retention", 0)
     wait_until(lambda: not direct("EXISTS", STREAM))
     assert reader.is_stale() and not [field for field in direct("HKEYS", STAMPS) if b"feed" in field]
     client("PROXY", "CONFIG", "SET", "changes-retention", "1h")
