@@ -4,7 +4,7 @@
 #include "console/session.h"
 
 #include "base/log.h"
-#include "net/peer.h"
+#include "net/socket.h"
 #include "net/stream.h"
 #include "relay/serve/serve.h"
 #include "resp/reply_framer.h"

@@ -1,7 +1,7 @@
 #include "net/http.h"
 
 #include "net/listener.h"
-#include "net/peer.h"
+#include "net/socket.h"
 #include "net/tls.h"
 
 #include <event2/buffer.h>

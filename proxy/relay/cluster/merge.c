@@ -1,6 +1,6 @@
 #include "relay/cluster/merge.h"
 
-#include "relay/commands/notification.h"
+#include "relay/commands/pushes.h"
 #include "resp/reply_framer.h"
 #include "resp/value.h"
 #include "resp/writer.h"

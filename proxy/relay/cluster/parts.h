@@ -20,3 +20,6 @@ bool parts_pass_error(struct request *whole, struct args replies);
 /* Answers the whole, by way of its reply handler, and frees `reply`. */
 void parts_answer(struct request *whole, struct buffer *reply);
 void parts_answer_merged(struct request *whole, enum merge how, struct args replies);
+
+/* Splits a command whose keys are in several slots. False unless the server's tips say that it can be. */
+bool split_start(struct request *request, struct args keys);

@@ -1,6 +1,6 @@
 #include "relay/cluster/route.h"
 
-#include "relay/cluster/split.h"
+#include "relay/cluster/parts.h"
 #include "relay/cluster/spread.h"
 #include "relay/cluster/subscriptions.h"
 #include "relay/forward/forward.h"

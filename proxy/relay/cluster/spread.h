@@ -5,6 +5,7 @@
 #pragma once
 
 #include "relay/cluster/parts.h"
+#include "relay/core/request.h"
 
 /* False if any one master can serve the command. */
 bool spread_start(struct request *request);
@@ -13,3 +14,7 @@ bool spread_start(struct request *request);
 void spread_to_masters(struct request *request, parts_merge merge);
 /* For CLIENT KILL. */
 void spread_start_kill(struct request *request);
+
+/* For SCAN and RANDOMKEY, over the keys of all masters. */
+void scan_start(struct request *request);
+void scan_start_randomkey(struct request *request);

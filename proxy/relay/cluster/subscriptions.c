@@ -2,8 +2,8 @@
 
 #include "relay/cluster/parts.h"
 #include "relay/cluster/spread.h"
-#include "relay/commands/client_filter.h"
-#include "relay/commands/notification.h"
+#include "relay/commands/client_list.h"
+#include "relay/commands/pushes.h"
 #include "relay/forward/forward.h"
 #include "relay/pool/dedicated.h"
 #include "settings/settings.h"

@@ -1,7 +1,7 @@
 #include "relay/commands/disguise.h"
 
 #include "base/glob.h"
-#include "net/peer.h"
+#include "net/socket.h"
 #include "resp/reply_framer.h"
 #include "settings/settings.h"
 #include "upstream/topology.h"

@@ -1,27 +1,176 @@
 #include "relay/commands/hide.h"
 
+#include "base/loop.h"
 #include "relay/commands/disguise.h"
-#include "relay/commands/own_counts.h"
 #include "upstream/control.h"
+#include "upstream/masters.h"
 
 #include <inttypes.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
+#include <utlist.h>
 
-/* A number of keys that includes the proxy's, and who wants it without them. */
-struct correction {
-    int64_t counted;
-    void (*done)(void *context, int64_t visible);
+/* Counting the proxy's keys in a Cluster. Each slot has some, so that takes a while. */
+
+struct own_count {
+    int64_t own_keys;
+    /* Each master was counted at one instant, so that all_keys goes with own_keys. */
+    bool is_exact;
+    int64_t all_keys;
+};
+
+typedef void (*own_counts_done)(void *context, struct own_count count);
+
+enum {
+    SLOTS_A_STEP = 128, /* about a millisecond of Redis's time */
+    FRESH_FOR_US = 10 * SECOND_US,
+};
+
+struct waiter {
+    own_counts_done done;
     void *context;
+    struct waiter *prev, *next;
 };
 
-/* An INFO reply whose keyspace lines are being corrected one at a time. */
-struct info_edit {
-    struct request *request;
-    struct buffer original, text;
-    struct slice rest;
-    struct slice line; /* the one that is being asked about, after "dbN:keys=N," */
-    int64_t db;
+/* One count of a database runs at a time. Whoever asks meanwhile may have written since it began, and awaits
+ * the next. */
+struct database {
+    int number;
+    struct waiter *served, *waiting;
+    struct share *shares; /* the masters that are counted in steps */
+    struct own_count counted, last_count;
+    int64_t fresh_until_us;
+    bool is_costly, has_asked;
+    struct database *next;
 };
+
+/* A large master's share of a count. */
+struct share {
+    struct node *node;
+    int next_slot;
+    struct share *next;
+};
+
+static struct database *databases;
+
+static void start_count(struct database *database);
+
+static void end_count(struct database *database)
+{
+    struct waiter *answered = database->served, *waiter, *next;
+    struct own_count count = database->last_count = database->counted;
+    database->fresh_until_us = database->is_costly ? loop_now_us() + FRESH_FOR_US : 0;
+    database->served = NULL;
+    if (database->waiting)
+        start_count(database);
+    DL_FOREACH_SAFE (answered, waiter, next) {
+        waiter->done(waiter->context, count);
+        free(waiter);
+    }
+}
+
+static void add_next_slots(struct share *share, struct words *words)
+{
+    words_add_integer(words, OWN_KEY_COUNT);
+    for (int slots = 0; slots < SLOTS_A_STEP && share->next_slot < SLOT_COUNT; share->next_slot++) {
+        if (topology_node(share->next_slot) != share->node)
+            continue;
+        for (int kind = 0; kind < OWN_KEY_COUNT; kind++)
+            words_add_text(words, own_key((enum own_key)kind, share->next_slot).text);
+        slots++;
+    }
+}
+
+/* The keys of a master that is not live are missing from the number that this one corrects. */
+static bool prepare_step(void *context, struct control_call *call)
+{
+    static struct script count_own_keys = {.source =
+#include "relay/commands/own_counts.lua.h"
+    };
+    struct database *database = context;
+    struct share *share;
+    LL_SEARCH_SCALAR(database->shares, share, node, call->node);
+    database->counted.is_exact &= node_is_live(call->node);
+    if (!node_is_live(call->node) || (database->is_costly && (!share || share->next_slot == SLOT_COUNT)))
+        return false;
+    *call = (struct control_call){
+        .script = &count_own_keys, .db = database->number, .node = call->node, .probe = true};
+    if (share)
+        add_next_slots(share, &call->words);
+    database->has_asked = true;
+    return true;
+}
+
+/* A small master is counted in one call. A large one answers nil, and is counted in steps. */
+static void read_step(void *context, struct node *master, const redisReply *reply)
+{
+    struct database *database = context;
+    database->counted.own_keys += value_integer(reply) + value_integer(value_at(reply, 0));
+    database->counted.all_keys += value_integer(value_at(reply, 1));
+    if (reply->type != REDIS_REPLY_NIL)
+        return;
+    struct share *share = alloc_zeroed(sizeof *share);
+    share->node = master;
+    LL_PREPEND(database->shares, share);
+}
+
+static void take_step(struct database *database);
+
+static void end_step(void *context, const char *error)
+{
+    struct database *database = context;
+    struct share *share, *next;
+    database->is_costly = database->shares != NULL;
+    database->counted.is_exact &= !database->is_costly && !error;
+    if (database->is_costly && database->has_asked) {
+        take_step(database);
+        return;
+    }
+    LL_FOREACH_SAFE (database->shares, share, next)
+        free(share);
+    database->shares = NULL;
+    end_count(database);
+}
+
+static void take_step(struct database *database)
+{
+    static const struct masters_question step = {prepare_step, read_step, end_step, 0};
+    database->has_asked = false;
+    masters_ask(&step, database);
+}
+
+static void start_count(struct database *database)
+{
+    database->served = database->waiting;
+    database->waiting = NULL;
+    database->counted = (struct own_count){.is_exact = true};
+    database->is_costly = false;
+    take_step(database);
+}
+
+/* `done` may run at once. With `may_be_stale`, a costly count from the last few seconds will do. */
+static void own_counts_take(int db, bool may_be_stale, own_counts_done done, void *context)
+{
+    struct database *database;
+    LL_SEARCH_SCALAR(databases, database, number, db);
+    if (!database) {
+        database = alloc_zeroed(sizeof *database);
+        database->number = db;
+        LL_PREPEND(databases, database);
+    }
+    if (may_be_stale && loop_now_us() < database->fresh_until_us) {
+        done(context, database->last_count);
+        return;
+    }
+    struct waiter *waiter = alloc_zeroed(sizeof *waiter);
+    *waiter = (struct waiter){.done = done, .context = context};
+    DL_APPEND(database->waiting, waiter);
+    if (!database->served)
+        start_count(database);
+}
+
+/* Lists of keys */
 
 size_t hide_among_keys(struct slice array, struct buffer *out)
 {
@@ -83,6 +232,13 @@ static bool replace_if_queued(struct request *request, const char *question)
 }
 
 /* Counts */
+
+/* A number of keys that includes the proxy's, and who wants it without them. */
+struct correction {
+    int64_t counted;
+    void (*done)(void *context, int64_t visible);
+    void *context;
+};
 
 static void end_correction(struct correction *correction, int64_t visible)
 {
@@ -194,6 +350,15 @@ void hide_on_randomkey(struct request *request, struct slice reply)
 }
 
 /* INFO */
+
+/* An INFO reply whose keyspace lines are being corrected one at a time. */
+struct info_edit {
+    struct request *request;
+    struct buffer original, text;
+    struct slice rest;
+    struct slice line; /* the one that is being asked about, after "dbN:keys=N," */
+    int64_t db;
+};
 
 /* Reads "db3:keys=12," off the line. */
 static bool read_keyspace_line(struct slice *line, int64_t *db, int64_t *keys)

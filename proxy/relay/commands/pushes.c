@@ -1,16 +1,113 @@
 #include "relay/commands/pushes.h"
 
+#include "base/slice.h"
+#include "net/socket.h"
 #include "relay/commands/hide.h"
-#include "relay/commands/monitor.h"
-#include "relay/commands/notification.h"
-#include "relay/forward/backpressure.h"
 #include "relay/forward/forward.h"
 #include "relay/pool/dedicated.h"
 #include "settings/settings.h"
+#include "stamp/stamp.h"
+#include "upstream/connection.h"
 #include "upstream/own_keys.h"
 #include "upstream/topology.h"
 
 #include <ctype.h>
+
+/* MONITOR. The proxy's own work is told from clients' commands by what a client cannot imitate, so that no
+ * client can hide a command from an audit. */
+
+/* The proxy's own connections and the auth connections take no pushes. Any other connection is its own until
+ * a client has used it. */
+static bool speaks_for_proxy(const struct connection *connection)
+{
+    return !connection->handlers->pushed || connection->state != CONNECTION_READY || !connection->last;
+}
+
+static bool is_own_connection(struct slice source)
+{
+    for (const struct node *node = node_first(); node; node = node->next) {
+        if (node->address.is_unix)
+            continue;
+        for (const struct connection *connection = node->connections; connection;
+             connection = connection->next) {
+            char name[ADDRESS_TEXT_SIZE];
+            if (speaks_for_proxy(connection) && connection->stream.open &&
+                slice_equal(source, slice_of(peer_sees_name(connection->stream.fd, name))))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* A line reads: 1798214404.250000 [0 127.0.0.1:51234] "GET" "key". `in_script` carries over from line to
+ * line: the commands that a hidden script calls are hidden too. */
+static bool monitor_hides(struct slice line, bool *in_script)
+{
+    struct slice time, db, source;
+    if (!slice_split(&line, ' ', &time) || !slice_split(&line, ' ', &db) ||
+        !slice_split(&line, ' ', &source) || source.size == 0)
+        return false;
+    source.size--;
+    if (!slice_is(source, "lua"))
+        *in_script = stamp_is_monitored_command(line) || is_own_connection(source);
+    return *in_script;
+}
+
+/* Notifications: the channels on which Redis tells of changes to keys, and to the fields of keys */
+
+/* A channel reads PREFIX, a database's number, "__:" and a subject. */
+static const struct kind {
+    const char *prefix;
+    bool key_in_payload; /* or else in the subject */
+    char before_key;     /* the key follows the first of these, if there is such a separator */
+} kinds[] = {
+    {"__keyspace@", false, 0},           /* KEY */
+    {"__keyevent@", true, 0},            /* KEY */
+    {"__subkeyspace@", false, 0},        /* KEY */
+    {"__subkeyevent@", true, ':'},       /* LENGTH:KEY|FIELDS */
+    {"__subkeyspaceitem@", false, 0},    /* KEY, a line break, FIELD */
+    {"__subkeyspaceevent@", false, '|'}, /* EVENT|KEY */
+};
+
+static const struct kind *kind_of(struct slice channel)
+{
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (slice_starts_with(channel, slice_of(kinds[i].prefix)))
+            return &kinds[i];
+    return NULL;
+}
+
+/* Whether a message is a notification. If so, `key` starts with the name of the key that it is about. */
+static bool notification_read(struct slice channel, struct slice payload, struct slice *key)
+{
+    const struct kind *kind = kind_of(channel);
+    struct slice skipped;
+    if (!kind)
+        return false;
+    slice_split(&channel, ':', &skipped);
+    *key = kind->key_in_payload ? payload : channel;
+    if (kind->before_key)
+        slice_split(key, kind->before_key, &skipped);
+    return true;
+}
+
+bool notification_may_come_on(struct slice channel)
+{
+    return kind_of(channel) != NULL || slice_equal(channel, SLICE("__redis__:invalidate"));
+}
+
+bool notification_may_match(struct slice pattern)
+{
+    struct slice literal = {pattern.data, 0};
+    while (literal.size < pattern.size && !memchr("*?[\\", pattern.data[literal.size], 4))
+        literal.size++;
+    for (size_t i = 0; i < COUNT_OF(kinds) && literal.size < pattern.size; i++)
+        if (slice_starts_with(slice_of(kinds[i].prefix), literal))
+            return true;
+    return kind_of(literal) != NULL;
+}
+
+/* Pushes */
 
 /* The first and the last two elements of a push, which are all that the proxy looks at. */
 struct push {

@@ -2,6 +2,7 @@
  * The proxy's own keys are left out of notifications and invalidations. */
 #pragma once
 
+#include "base/slice.h"
 #include "relay/core/request.h"
 #include "relay/pool/pool.h"
 
@@ -10,3 +11,7 @@ bool pushes_take(struct pooled *pooled, struct slice frame);
 
 void pushes_start_monitor(struct request *request);
 void pushes_on_monitor(struct request *request, struct slice reply);
+
+/* Whether a channel, or a pattern, is for what each master tells only about its own keys. */
+bool notification_may_come_on(struct slice channel);
+bool notification_may_match(struct slice pattern);

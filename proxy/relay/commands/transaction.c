@@ -11,6 +11,7 @@
 
 #include "relay/forward/forward.h"
 #include "relay/forward/outage.h"
+#include "relay/forward/writes.h"
 #include "relay/pool/dedicated.h"
 #include "upstream/topology.h"
 
@@ -219,7 +220,7 @@ static void on_stamped(struct stamp_ticket *ticket, const char *error)
 {
     struct request *write = CONTAINER_OF(ticket, struct request, stamp), *exec = write->client->queue;
     struct transaction *transaction = &write->client->transaction;
-    if (error && !forward_may_go_unstamped(write, error) && transaction->state == TRANSACTION_OPEN) {
+    if (error && !writes_may_go_unstamped(write, error) && transaction->state == TRANSACTION_OPEN) {
         transaction->state = TRANSACTION_REFUSED;
         struct slice reason;
         if (connection_error_of(slice_of(error), &reason))
@@ -247,7 +248,7 @@ static void stamp_queued_writes(struct request *exec)
             request->stamping = STAMPING_AHEAD;
             stamp_release(&request->stamp); /* of an earlier try */
             gather_expect(&exec->gather);
-            forward_stamp_ahead(request, on_stamped);
+            writes_stamp_ahead(request, on_stamped);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/stats.h"
-#include "net/peer.h"
+#include "net/socket.h"
 #include "relay/core/memory.h"
 
 #include <stdlib.h>

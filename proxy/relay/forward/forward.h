@@ -21,11 +21,10 @@ void forward_touch(struct connection *connection, int slot);
 /* The request that an exchange belongs to, or NULL if it is not a client's. */
 struct request *forward_request_of(struct exchange *exchange);
 
-/* For transactions, whose commands are stamped at EXEC and answered by its elements. */
-
-/* Only stamps the request's keys, on the control connection. */
-void forward_stamp_ahead(struct request *request, stamp_done done);
-/* Whether the request may be sent although its stamp ended so, because it cannot write either. */
-bool forward_may_go_unstamped(const struct request *request, const char *error);
-/* Awaits the request's reply without sending anything. */
+/* Awaits the request's reply without sending anything, as for an element of EXEC's. */
 void forward_expect(struct request *request, struct pooled *pooled);
+
+/* Call after giving the client output that came from this connection. */
+void backpressure_check(struct client *client, struct pooled *from);
+/* Reads again from the connections that were paused for the client, if it has caught up or left. */
+void backpressure_relieve(struct client *client);

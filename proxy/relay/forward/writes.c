@@ -4,6 +4,8 @@
 #include "base/own_prefix.h"
 #include "relay/pool/dedicated.h"
 
+#include <stdlib.h>
+
 static bool find_keys(struct write *write)
 {
     bool writes = write->command && (write->command->flags & COMMAND_WRITES) &&
@@ -70,4 +72,64 @@ bool writes_admit(struct request *request)
 bool writes_are_uncertain(const struct request *request)
 {
     return (request->command->flags & COMMAND_SCRIPT) || request_is_whole_transaction(request);
+}
+
+/* Stamping */
+
+int writes_database(const struct request *request)
+{
+    int db = key_specs_destination(&request->command->keys, request->args);
+    return db == SAME_DATABASE ? request->db : db;
+}
+
+static void forget_source_stamp(struct stamp_ticket *ticket, const char *error)
+{
+    (void)error;
+    stamp_release(ticket);
+    free(ticket);
+}
+
+static void stamp_later_writes(struct request *request, struct write *write)
+{
+    while (writes_next(request, write))
+        stamp_also(&request->stamp, request->slot, write->keys);
+}
+
+void writes_stamp_ahead(struct request *request, stamp_done done)
+{
+    struct write write = {0};
+    int db = writes_database(request);
+    writes_next(request, &write);
+    /* MOVE also changes the database that it takes the key from, and takes a number there. */
+    bool moves = db != request->db && strcmp(request->command->name, "move") == 0;
+    if (moves)
+        stamp_ahead(alloc_zeroed(sizeof(struct stamp_ticket)), request->db, request->slot, write.keys,
+                    forget_source_stamp);
+    (request->flags & HANDLING_WRITES_LATE ? stamp_ahead_of_block : stamp_ahead)(
+        &request->stamp, db, request->slot, write.keys, done);
+    if (moves)
+        stamp_note_source(&request->stamp, request->db);
+    stamp_later_writes(request, &write);
+}
+
+void writes_stamp_inline(struct connection *connection, struct request *request)
+{
+    struct write write = {0};
+    writes_next(request, &write);
+    (request->flags & HANDLING_WRITES_LATE ? stamp_inline_of_block : stamp_inline)(
+        &request->stamp, connection, request->db, request->slot, write.keys);
+    stamp_later_writes(request, &write);
+}
+
+/* A server in one of these states runs scripts, but lets none of them write. */
+static bool refuses_all_writes(const char *error)
+{
+    return strstr(error, "READONLY") || strstr(error, "MISCONF") || strstr(error, "NOREPLICAS");
+}
+
+bool writes_may_go_unstamped(const struct request *request, const char *error)
+{
+    bool has_no_database =
+        strstr(error, "DB index is out of range") || strstr(error, "SELECT is not allowed");
+    return has_no_database || (writes_are_uncertain(request) && refuses_all_writes(error));
 }

@@ -20,3 +20,12 @@ bool writes_are_admitted(struct args keys);
 
 /* Whether it may write nothing, or write and then fail: a script, or a transaction. */
 bool writes_are_uncertain(const struct request *request);
+
+/* The database that the request writes to. */
+int writes_database(const struct request *request);
+/* Puts the request's stamp on the connection, for the request to follow. */
+void writes_stamp_inline(struct connection *connection, struct request *request);
+/* Only stamps the request's keys, on the control connection. */
+void writes_stamp_ahead(struct request *request, stamp_done done);
+/* Whether the request may be sent although its stamp ended so, because it cannot write either. */
+bool writes_may_go_unstamped(const struct request *request, const char *error);

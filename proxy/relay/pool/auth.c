@@ -1,6 +1,6 @@
 #include "relay/pool/auth.h"
 
-#include "net/peer.h"
+#include "net/socket.h"
 #include "relay/pool/pool.h"
 #include "settings/settings.h"
 #include "upstream/facts.h"

@@ -9,7 +9,6 @@
 #include "relay/commands/pushes.h"
 #include "relay/commands/transaction.h"
 #include "relay/core/memory.h"
-#include "relay/forward/backpressure.h"
 #include "relay/forward/forward.h"
 #include "relay/pool/auth.h"
 #include "relay/pool/dedicated.h"

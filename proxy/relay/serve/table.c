@@ -1,9 +1,8 @@
 #include "relay/serve/table.h"
 
-#include "relay/cluster/scan.h"
 #include "relay/cluster/spread.h"
 #include "relay/cluster/subscriptions.h"
-#include "relay/commands/client_filter.h"
+#include "relay/commands/blocking.h"
 #include "relay/commands/client_list.h"
 #include "relay/commands/disguise.h"
 #include "relay/commands/handshake.h"
@@ -11,7 +10,6 @@
 #include "relay/commands/pushes.h"
 #include "relay/commands/server.h"
 #include "relay/commands/transaction.h"
-#include "relay/commands/wait.h"
 #include "relay/serve/admission.h"
 
 enum {
