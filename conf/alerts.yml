@@ -45,15 +45,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} fails to stamp writes; check Redis's memory and the proxy's ACL."
 
-      # A busy dispatcher always has a few tasks in hand, so this also asks that they leave late or not at all.
       - alert: LcnproxyStampsWithheld
-        expr: increase(lcnproxy_stamps_withheld_total[10m]) > 0
+        expr: increase(lcnproxy_stamps_withheld_total[10m]) > 0 or increase(lcnproxy_stamps_given_back_total[10m]) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: >-
-            {{ $labels.instance }} leaves new keys unstamped, as Redis is nearly full and stamps are over
-            stamp-memory-limit. Exempt keys with no-stamp or make room, then run LCN ADOPT.
+            {{ $labels.instance }} leaves keys unstamped, as Redis is over 90% full, so rules on writes keep them.
+            Sweep with UNUSED-FOR and UNSTAMPED, raise maxmemory or set no-stamp, and then run LCN ADOPT.
 
       - alert: LcnproxyObservingGaps
         expr: increase(lcnproxy_observe_gaps_total[10m]) > 0
@@ -69,6 +68,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} could not record writes for LCN CHANGES; its log says why."
 
+      # A busy dispatcher always has a few tasks in hand, so this also asks that they leave late or not at all.
       - alert: LcnproxyTasksOverdue
         expr: >
           lcnproxy_timeouts_overdue > 0 unless

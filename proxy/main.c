@@ -5,6 +5,7 @@
 #include "base/loop.h"
 #include "console/console.h"
 #include "coord/shared.h"
+#include "lcn/lcn.h"
 #include "lcn/upkeep.h"
 #include "lifecycle/lifecycle.h"
 #include "net/tls.h"
@@ -119,6 +120,8 @@ static int serve(void)
     handle_signals();
     monitor_start();
     upkeep_start();
+    lcn_start();
+    adopt_start();
     lifecycle_start();
     report_start();
     timeouts_start();

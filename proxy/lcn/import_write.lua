@@ -1,9 +1,8 @@
--- Gives keys the numbers that an application kept for them. ARGV: the room, then groups of keys, with numbers
--- as text. The key named "counter" stands for the application's counter.
--- Returns how many it took, how many it skipped, and the report on room.
+-- Gives keys the numbers that an application kept for them. ARGV: store.lua's, then groups of keys, with
+-- numbers as text. The key named "counter" stands for the application's counter.
+-- Returns how many it took, how many it skipped, how many were in a moving slot, and the report on room.
 --#include "upstream/prelude.lua"
---#include "pass/batch.lua"
---#include "pass/room.lua"
+--#include "lcn/store.lua"
 local imported, skipped = 0, 0
 
 -- A Cluster's numbers must stay behind its clocks; others need room to grow and stay exact in Lua.
@@ -25,22 +24,19 @@ local function plan(group)
             skipped = skipped + 1
         elseif not lcn or lcn < number then
             local time_ms = written_ms or now_ms
-            changes[#changes + 1] = {key = key, lcn = number, time_ms = time_ms, is_new = not stamps[i]}
+            changes[#changes + 1] = {key = key, lcn = number, time_ms = time_ms, has_stamp = stamps[i]}
         end
     end
     return changes, counter
 end
 
-local left_alone = each_group(2, function(group)
+local moving = each_group(5, function(group)
     local changes, highest = plan(group)
-    if #changes == 0 and highest == 0 then return end
-    local keys, values = {}, {}
-    for i, change in ipairs(those_that_fit(group.stamps, changes)) do
-        highest = math.max(highest, change.lcn)
-        keys[i], values[i] = change.key, pack_stamp(change.lcn, change.time_ms)
+    for _, change in ipairs(changes) do highest = math.max(highest, change.lcn) end
+    if highest > 0 and not in_cluster(group.stamps) then
+        lift_memory_check(group.stamps)
+        raise_counter(group.stamps, highest)
     end
-    raise_counter(group.stamps, highest)
-    write_stamps(group.stamps, keys, values)
-    imported = imported + #keys
+    imported = imported + store_stamps(group.stamps, changes)
 end)
-return {imported, skipped + left_alone, room_report()}
+return {imported, skipped, moving, room_report()}

@@ -35,10 +35,10 @@ static struct script tidy_script = {.source =
 #include "lcn/tidy.lua.h"
 };
 
-enum names_kept tidy_names_kept(const struct store *store)
+enum names_kept tidy_names_kept(struct node *node, int db)
 {
-    const struct server_facts *server = facts_of(store->node);
-    if (!registry_find(&registry, store->db))
+    const struct server_facts *server = facts_of(node);
+    if (!registry_find(&registry, db))
         return NAMES_OF_NONE;
     return server->may_evict_own_keys && server->max_memory > 0 ? NAMES_OF_ALL : NAMES_OF_EXPIRING;
 }
@@ -48,9 +48,13 @@ enum names_kept tidy_names_kept(const struct store *store)
 static void add_terms(struct words *words, const struct store *store, int64_t cursor, struct terms terms)
 {
     feed_add_argument(words, store->node, store->db);
-    const int64_t numbers[] = {
-        cursor,         terms.size,          terms.dead_after_ms, terms.pack_after_ms, tidy_names_kept(store),
-        terms.is_short, terms.drops_youngest};
+    const int64_t numbers[] = {cursor,
+                               terms.size,
+                               terms.dead_after_ms,
+                               terms.pack_after_ms,
+                               tidy_names_kept(store->node, store->db),
+                               terms.is_short,
+                               terms.drops_youngest};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         words_add_integer(words, numbers[i]);
 }

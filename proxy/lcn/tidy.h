@@ -37,7 +37,7 @@ struct tidying {
     int64_t oldest_us; /* the time of the oldest loose stamp that was too young to pack, or INT64_MAX */
 };
 
-enum names_kept tidy_names_kept(const struct store *store);
+enum names_kept tidy_names_kept(struct node *node, int db);
 /* Drops the loose stamps of keys that are gone, and packs those that are cold. */
 void tidy_start(struct store *store, struct tidying tidying);
 /* Packs and then drops stamps for as long as stamp/memory.c asks. */

@@ -3,7 +3,7 @@
 --#include "upstream/prelude.lua"
 --#include "feed/append.lua"
 --#include "lcn/compact.lua"
---#include "lcn/tidy.h"
+--#include "lcn/names.lua"
 local feed, cursor, size = feed_open(ARGV[1]), ARGV[2], tonumber(ARGV[3])
 local dead_after_ms, pack_after_ms, names_kept = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 local is_short, drops_youngest, FIRST_HASH = ARGV[7] == '1', ARGV[8] == '1', 9
@@ -54,10 +54,6 @@ local function note_loose_gone(keys)
     loose_gone = loose_gone + #keys
 end
 
-local function may_lose_name(key)
-    return names_kept == NAMES_OF_NONE or (names_kept == NAMES_OF_EXPIRING and call('PEXPIRETIME', key) < 0)
-end
-
 -- Returns the keys that are gone, those whose stamps are cold, and those stamps.
 local function judge(page)
     local old, old_values, dead, cold, cold_values = {}, {}, {}, {}, {}
@@ -74,7 +70,7 @@ local function judge(page)
         local age_ms = written_ms and math.max(now_ms - written_ms, 0)
         if missing[key] then
             if not age_ms or age_ms >= dead_after_ms then dead[#dead + 1] = key end
-        elseif age_ms and pack_after_ms >= 0 and age_ms >= pack_after_ms and may_lose_name(key) then
+        elseif age_ms and pack_after_ms >= 0 and age_ms >= pack_after_ms and not needs_name(key, names_kept) then
             cold[#cold + 1], cold_values[#cold + 1] = key, old_values[i]
         end
     end

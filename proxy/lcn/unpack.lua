@@ -2,12 +2,12 @@
 -- ARGV: the memory, an enum names_kept, and groups of keys.
 --#include "upstream/prelude.lua"
 --#include "pass/batch.lua"
---#include "lcn/tidy.h"
+--#include "lcn/names.lua"
 local memory, names_kept = ARGV[1], tonumber(ARGV[2])
 each_group(3, function(group)
     local keys, stamped, values = {}, {}, {}
     for _, key in ipairs(group.keys) do
-        if names_kept == NAMES_OF_ALL or call('PEXPIRETIME', key) >= 0 then keys[#keys + 1] = key end
+        if needs_name(key, names_kept) then keys[#keys + 1] = key end
     end
     for i, value in ipairs((read_stamps(group.stamps, keys))) do
         if value then stamped[#stamped + 1], values[#stamped + 1] = keys[i], value end

@@ -106,7 +106,8 @@ static int64_t tidying_size(const struct store *store)
 
 static int64_t tidying_rest_us(const struct store *store)
 {
-    return tidying_size(store) * REST_A_STAMP_US / (tidy_names_kept(store) == NAMES_OF_NONE ? 1 : HURRY);
+    return tidying_size(store) * REST_A_STAMP_US /
+           (tidy_names_kept(store->node, store->db) == NAMES_OF_NONE ? 1 : HURRY);
 }
 
 /* Whether room is short, and enough has become loose since the last packing to make a difference. */
@@ -134,7 +135,8 @@ static bool is_time_to_pack(const struct store *store)
 static bool is_owed_since(const struct store *store, int64_t last_us)
 {
     int64_t settled_us = store->departed_us + SUSPECT_FOR_US;
-    bool has_settled = loop_now_us() >= settled_us || tidy_names_kept(store) != NAMES_OF_NONE;
+    bool has_settled =
+        loop_now_us() >= settled_us || tidy_names_kept(store->node, store->db) != NAMES_OF_NONE;
     return store->departed_us && last_us < (has_settled ? settled_us : store->departed_us);
 }
 
@@ -201,7 +203,7 @@ static void on_orphans_sought(struct store *store, bool is_complete)
 static void consider_orphans(struct store *store)
 {
     struct lease *lease = lease_for(store, &store->seeking_orphans, "orphans", store->keys);
-    bool has_feed = tidy_names_kept(store) != NAMES_OF_NONE;
+    bool has_feed = tidy_names_kept(store->node, store->db) != NAMES_OF_NONE;
     store->needs_names = has_feed && store->entries > 0 && (store->needs_names || !store->had_feed);
     store->had_feed = has_feed;
     bool is_suspect = is_owed_since(store, store->orphans_sought_us);
@@ -299,7 +301,7 @@ static int64_t cluster_census_rest_us(struct node *node, const struct activity *
         activity->keys == 0)
         return rest_us;
     int64_t due_us = MIN(settings->stamp_pack_after_ms * MILLISECOND_US, HOUR_US);
-    if (activity->lost_keys && tidy_names_kept(store) != NAMES_OF_NONE)
+    if (activity->lost_keys && tidy_names_kept(store->node, store->db) != NAMES_OF_NONE)
         due_us = MIN(due_us, tidying_rest_us(store));
     else if (activity->lost_keys)
         due_us = MIN(due_us, settings->sweep_interval_ms * MILLISECOND_US + tidying_rest_us(store) * HURRY);

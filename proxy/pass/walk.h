@@ -49,7 +49,6 @@ struct step {
     int64_t checked;
     struct batch keys;
     struct batch carried; /* what one call leaves for a later one, besides the keys */
-    int64_t room;         /* see room.h */
 
     /* The rest is this folder's own. */
     const struct stage *stage;

@@ -27,10 +27,13 @@
 enum {
     MEASURE_EVERY_US = 10 * MILLISECOND_US, /* while writes flow; about 0.3% of Redis's time */
     FRESH_FOR_US = 3 * MEASURE_EVERY_US,
-    KEY_BYTES = 200,         /* that a new key and its stamp take beyond their bytes in the command */
-    FEWEST_TO_GIVE = 4096,   /* bytes; less is not worth holding a write up for */
-    LOOK_AHEAD_SECONDS = 10, /* growth that would reach the stamps' room this soon is followed closely */
+    KEY_BYTES = 200,          /* that a new key and its stamp take beyond their bytes in the command */
+    FEWEST_TO_GIVE = 4096,    /* bytes; less is not worth holding a write up for */
+    LEAST_GROWTH = 64 * 1024, /* less is the breathing of buffers */
+    LOOK_AHEAD_US =
+        10 * SECOND_US, /* growth that would reach the stamps' room this soon is followed closely */
     FOLLOW_FOR_US = 2 * SECOND_US,
+    WATCH_EVERY_US = 350 * MILLISECOND_US, /* while stamps are in room that is short, and nothing grows */
     WARN_EVERY_US = 60 * SECOND_US,
 };
 
@@ -42,8 +45,8 @@ struct memory {
     struct stamp_totals held;
 
     bool is_measuring;
-    int64_t landed_before; /* when the measurement under way was asked for */
-    int64_t used_at_check; /* by the last health check */
+    int64_t landed_before;        /* when the measurement under way was asked for */
+    int64_t trend_used, trend_us; /* an earlier measurement, to see growth by */
     int64_t follow_until_us;
     struct timer *following;
 
@@ -109,11 +112,25 @@ static bool is_past(const struct memory *memory, int percent)
 
 static void review(struct memory *memory);
 
+static void read_trend(struct memory *memory)
+{
+    int64_t growth = memory->used - memory->trend_used, elapsed_us = loop_now_us() - memory->trend_us;
+    if (elapsed_us < WATCH_EVERY_US / 2)
+        return;
+    bool is_growing = memory->trend_us && growth > LEAST_GROWTH;
+    if (is_growing &&
+        memory->used + growth * (LOOK_AHEAD_US / elapsed_us) > mark(memory, GIVING_BACK_PERCENT))
+        memory->follow_until_us = loop_now_us() + FOLLOW_FOR_US;
+    memory->trend_used = memory->used;
+    memory->trend_us = loop_now_us();
+}
+
 static void take_figures(struct memory *memory, int64_t used, int64_t most)
 {
     memory->used = used;
     memory->most = most;
     memory->measured_us = loop_now_us();
+    read_trend(memory);
     review(memory);
 }
 
@@ -150,12 +167,6 @@ void stamp_memory_read_facts(struct node *master)
 {
     struct memory *memory = memory_of(master);
     const struct server_facts *server = facts_of(master);
-    int64_t growth = memory->used_at_check ? server->used_memory - memory->used_at_check : 0;
-    memory->used_at_check = server->used_memory;
-    /* Less is the breathing of buffers. */
-    if (growth > MAX(server->max_memory / 500, 64 * 1024) &&
-        server->used_memory + growth * LOOK_AHEAD_SECONDS > mark(memory, GIVING_BACK_PERCENT))
-        memory->follow_until_us = loop_now_us() + FOLLOW_FOR_US;
     if (!memory->is_measuring && loop_now_us() - memory->measured_us > FRESH_FOR_US)
         memory->landed = 0;
     take_figures(memory, server->used_memory, server->max_memory);
@@ -201,6 +212,9 @@ static void review(struct memory *memory)
         measure(memory);
     } else if (loop_now_us() < memory->follow_until_us && has_stamps_to_give(memory)) {
         timer_start(memory->following, MEASURE_EVERY_US / 2);
+    } else if (stamp_memory_is_short(memory->node) && has_stamps_to_give(memory) &&
+               memory->held.bytes > mark(memory, 1)) {
+        timer_start(memory->following, WATCH_EVERY_US);
     }
 }
 

@@ -34,7 +34,7 @@ ROWS = {
     "get-16": Row("GET", pipeline=16),
     "set": Row("SET", rounds=11, seconds=0.5),
     "set-by-hand": Row("SET", ("application", "lcnproxy")),
-    "set-16": Row("SET", pipeline=16),
+    "set-16": Row("SET", pipeline=16, rounds=11),
     "set-16-no-stamp": Row("SET", PAIR, pipeline=16, no_stamp=True, rounds=11),
     "get-one": Row("GET", clients=1),
     "set-one": Row("SET", clients=1),

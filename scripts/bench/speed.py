@@ -16,6 +16,7 @@ from contenders import Server, Servers
 from distance import print_round_trips
 from rest import print_rest
 from rows import IDLE_CLIENTS, ROWS, Figures, Row
+from stamp_size import print_stamp_sizes
 
 LOAD = os.environ.get("LOAD") or "build/load"
 
@@ -100,21 +101,26 @@ def hold_idle_clients(servers: Servers, proxy: Server) -> None:
 
 
 def start_contenders(servers: Servers, row: Row, names: list[str], baseline: str) -> list[Contender]:
-    nodes = servers.cluster() if row.cluster else [servers.redis()]
     flags = ["--no-stamp", "*"] if row.no_stamp else []
     starters: dict[str, Callable[[Server], Server]] = {
         "twemproxy": servers.twemproxy,
         "haproxy": servers.haproxy,
         "lcnproxy": lambda redis: servers.lcnproxy(redis, *flags),
         "lcnproxy-idle": servers.lcnproxy,
-        "baseline": lambda redis: servers.lcnproxy(redis, program=os.path.abspath(baseline)),
+        "baseline": lambda redis: servers.lcnproxy(redis, *flags, program=os.path.abspath(baseline)),
     }
-    proxies = {name: starters[name](nodes[0]) for name in names if name in starters}
+    nodes = servers.cluster() if row.cluster else [servers.redis()]
+    # Builds differ in what they store and in their background work, so the baseline has servers of its own.
+    others = (servers.cluster() if row.cluster else [servers.redis()]) if "baseline" in names else nodes
+    homes = {name: others if name == "baseline" else nodes for name in names}
+    proxies = {name: starters[name](homes[name][0]) for name in names if name in starters}
     if "lcnproxy" in proxies or not row.cluster:
         fill(proxies.get("lcnproxy", nodes[0]), row)
+    if "baseline" in proxies:
+        fill(proxies["baseline"], row)
     if "lcnproxy-idle" in proxies:
         hold_idle_clients(servers, proxies["lcnproxy-idle"])
-    return [Contender(name, row, nodes, proxies.get(name)) for name in names]
+    return [Contender(name, row, homes[name], proxies.get(name)) for name in names]
 
 
 def measure_row(title: str, row: Row, names: list[str], options: argparse.Namespace) -> None:
@@ -145,21 +151,13 @@ def print_row(name: str, row: Row, medians: dict[str, Figures]) -> None:
         print(line.rstrip(), flush=True)
 
 
-def print_stamp_size() -> None:
-    row = ROWS["set"]
-    with Servers() as servers:
-        redis = servers.redis()
-        used = []
-        for server in redis, servers.lcnproxy(redis):
-            fill(server, row)
-            used.append(redis.number("INFO", "used_memory") - redis.number("INFO", "mem_clients_normal"))
-    print(f"\nA stamp costs {(used[1] - used[0]) / row.keys:.0f} bytes of Redis memory "
-          f"({row.keys:,} keys with names of 16 bytes).")
-
-
 # Measurements that are no row of the table, and print themselves.
-EXTRAS = {"memory": print_stamp_size, "distance": print_round_trips, "changes": print_changes,
-          "rest": print_rest}
+EXTRAS: dict[str, Callable[[argparse.Namespace], None]] = {
+    "stamp-size": lambda options: print_stamp_sizes(options.keys),
+    "distance": lambda _: print_round_trips(),
+    "changes": lambda _: print_changes(),
+    "rest": lambda _: print_rest(),
+}
 
 
 def parse_options() -> argparse.Namespace:
@@ -168,7 +166,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("rows", nargs="*", default=known, help=f"by default all of: {' '.join(known)}")
     parser.add_argument("--contenders", type=lambda text: text.split(","), help="such as twemproxy,lcnproxy")
     parser.add_argument("--baseline", metavar="PROGRAM",
-                        help="another build of lcnproxy, which then takes its turn in each row")
+                        help="another build of lcnproxy, which then takes its turn in each row; make gives 0.2")
+    parser.add_argument("--keys", type=int, default=1_000_000, help="for stamp-size")
     parser.add_argument("--rounds", type=int, help="in place of each row's own number")
     parser.add_argument("--seconds", type=float, help="the length of one run, in place of each row's own")
     options = parser.parse_args()
@@ -183,13 +182,13 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     for name, row in ROWS.items():
         names = [each for each in row.contenders if each in (options.contenders or row.contenders)]
-        if options.baseline and not row.no_stamp:
+        if options.baseline and "baseline" in (options.contenders or ["baseline"]):
             names.append("baseline")
         if name in options.rows and names:
             measure_row(name, row, names, options)
     for name, print_extra in EXTRAS.items():
         if name in options.rows:
-            print_extra()
+            print_extra(options)
 
 
 if __name__ == "__main__":

@@ -2,12 +2,14 @@
 
 import pytest
 
-from integration.stamping.helpers import STAMPS, burst, masters_of, stamped
+from integration.stamping.helpers import (STAMPS, burst, fill_to, loose, masters_of, pack_all, packed_count,
+                                          stamped)
+from integration.sweeping.helpers import DAY, create_idle, plant
+from soak.memory import POLICIES, Scenario, compare
 from support import commands, wait_until
 from support.acl import add_app_user, add_proxy_user
 
-EVICTING = """volatile-lru volatile-lfu volatile-random volatile-ttl
-    allkeys-lru allkeys-lfu allkeys-random""".split()
+EVICTING = [policy for policy in POLICIES if policy != "noeviction"]
 VALUE = "x" * 700
 ROOM = 4_000_000
 
@@ -34,18 +36,45 @@ def set_and_delete(client, count):
         assert burst(client, keys, "v") == [] and client("DEL", *keys) == 100
 
 
-@pytest.mark.parametrize("policy", EVICTING)
-def test_a_cache_refuses_nothing_and_keeps_half_its_keys(redis, direct, start_proxy, policy):
+@pytest.mark.parametrize("scenario", [
+    Scenario("rewrite", 50, "noeviction"),
+    Scenario("rewrite", 99, "volatile-lru"),
+    Scenario("churn", 80, "noeviction"),
+    Scenario("churn", 89, "allkeys-random", restricted=True),
+    Scenario("growth", 60, "noeviction"),
+    Scenario("growth", 70, "allkeys-lfu", restricted=True),
+    Scenario("large values", 60, "noeviction"),
+    Scenario("direct growth", 60, "noeviction"),
+], ids=str)
+def test_a_workload_that_redis_carries_alone_meets_no_error_and_no_eviction(tmp_path, scenario):
+    """A quick form of `make soak ARGS=--memory`."""
+    directly, proxied = compare(tmp_path, scenario, seed=1, keys=15_000)
+    assert (proxied.errors, proxied.evictions) == (directly.errors, directly.evictions) == (0, 0)
+    assert proxied.stamps_given_back > 0 or scenario.workload in ("rewrite", "churn")
+
+
+@pytest.mark.parametrize("share, policy", [(0.8, "allkeys-lru"), (0.95, "noeviction")])
+def test_rewriting_every_key_of_a_small_full_redis_does_no_harm(start_redis, start_proxy, share, policy):
+    redis, keys = start_redis(maxmemory_policy=policy), [f"key:{number}" for number in range(50_000)]
+    burst(redis.connect(), keys, "x" * 100)
+    fill_to(redis, share)
+    proxy = start_proxy(redis)
+    assert burst(proxy.connect(), keys, "y" * 100) == [] and redis.info("stats")["evicted_keys"] == 0
+    assert proxy.stats()["stamps_withheld"] > 0
+    assert "stamps are being withheld" in proxy.log and "raise maxmemory" in proxy.log
+
+
+@pytest.mark.parametrize("policy", ["volatile-lru", "volatile-ttl", "allkeys-lru", "allkeys-random"])
+def test_a_cache_refuses_nothing_and_holds_as_many_keys_as_without_stamps(redis, direct, start_proxy, policy):
     proxy = start_proxy(redis, **add_proxy_user(redis))
     client = proxy.connect()
-    client("PING")
-    limit_memory(redis, policy)
-    assert burst(direct, names(4000), VALUE, "EX", 1000) == []
-    held_directly = keys_held(redis)
-    direct("FLUSHALL")
+    limit_memory(redis, policy, 2 * ROOM)
     assert burst(client, names(10_000), VALUE, "EX", 1000) == []
-    assert keys_held(redis) >= held_directly / 2
-    assert proxy.stats()["stamps_withheld"] > 0 or policy.startswith("allkeys")
+    held = keys_held(redis)
+    assert proxy.stats()["stamps_withheld"] > 0 and proxy.stats()["stamps_given_back"] > 0
+    direct("FLUSHALL")
+    assert burst(direct, names(10_000), VALUE, "EX", 1000) == []
+    assert held >= 0.97 * keys_held(redis)
 
 
 def test_no_policy_refuses_a_write_in_a_cluster(start_cluster, start_proxy):
@@ -54,7 +83,7 @@ def test_no_policy_refuses_a_write_in_a_cluster(start_cluster, start_proxy):
     client = proxy.connect()
     # Newer servers pay for each slot in use, which would leave little of so small a room.
     keys = [f"app:{{{number % 500}}}{name}" for number, name in enumerate(names(8000, ""))]
-    for policy in [*EVICTING, "noeviction"]:
+    for policy in ["volatile-lru", "allkeys-lfu", "noeviction"]:
         client("FLUSHALL")
         limit_memory(cluster, policy, ROOM * 3 // 4)
         withheld = proxy.stats()["stamps_withheld"]
@@ -62,9 +91,8 @@ def test_no_policy_refuses_a_write_in_a_cluster(start_cluster, start_proxy):
             set_and_delete(client, 15_000)
         else:
             assert burst(client, keys, VALUE, "EX", 1000) == [], policy
-            assert keys_held(cluster) > 1500, policy
-        # An allkeys policy may evict whole hashes of stamps before they reach the limit.
-        assert proxy.stats()["stamps_withheld"] > withheld or policy.startswith("allkeys"), policy
+            assert keys_held(cluster) > 3000 and len(stamped(cluster)) < 100, policy
+        assert proxy.stats()["stamps_withheld"] > withheld, policy
 
 
 @pytest.mark.parametrize("restricted", [False, True])
@@ -73,10 +101,6 @@ def test_the_stamps_of_short_lived_keys_do_not_fill_a_store(redis, proxy, restri
     limit_memory(redis, "noeviction", ROOM)
     set_and_delete(client, 11_000)
     assert proxy.stats()["stamps_withheld"] > 0
-
-
-def fill_to(redis, share):
-    redis.call("CONFIG", "SET", "maxmemory", int(redis.info("memory")["used_memory"] / share))
 
 
 def test_stamps_are_withheld_only_while_redis_is_nearly_full_and_they_are_over_the_limit(redis, start_proxy):
@@ -100,6 +124,78 @@ def test_stamps_are_withheld_only_while_redis_is_nearly_full_and_they_are_over_t
         assert new_key_is_stamped() == is_stamped, limit
     fill_to(redis, 0.8)
     assert new_key_is_stamped()
+
+
+def test_over_ninety_percent_stamps_are_renewed_where_they_are_and_none_is_added(redis, start_proxy):
+    redis.call("SETRANGE", "ballast", 30_000_000, "x")
+    client = start_proxy(redis).connect()
+    client("SET", "packed", 1)
+    pack_all(start_proxy, redis)
+    client("SET", "loose", 1)
+    redis.call("SET", "unstamped", 1)
+    fill_to(redis, 0.93)
+    wait_until(lambda: client("SET", "wait", 1) and not redis.call("HDEL", STAMPS, "wait"))
+    for write in "SET {} 2", "LCN TOUCH {}":
+        first = client("LCN", "CURRENT") + 1
+        for key in "packed", "loose", "unstamped":
+            client(*write.format(key).split())
+        packed, renewed, none = (client("LCN", "GET", key) for key in ("packed", "loose", "unstamped"))
+        assert first <= packed < renewed and none is None and loose(redis) == {"loose"}
+    for condition in commands(f"BELOW {first}; OLDER-THAN 1m; LAG 100"):
+        assert client("LCN", "SWEEP", *condition) == 0
+
+
+def test_packing_comes_before_dropping_and_the_youngest_go_first(redis, direct, start_proxy):
+    direct("SETRANGE", "ballast", 10_000_000, "x")
+    for age in range(10, 0, -1):
+        plant(direct, f"age{age}:", 3000, age=age)
+    proxy = start_proxy(redis)
+    client = proxy.connect()
+    fill_to(redis, 1.0)
+    wait_until(lambda: redis.info("memory")["used_memory"] < 0.97 * redis.info("memory")["maxmemory"])
+    assert proxy.stats()["stamps_packed"] > 0 and len(stamped(redis)) == 30_000
+
+    pack_all(start_proxy, redis)
+    fill_to(redis, 0.973)
+    wait_until(lambda: proxy.stats()["stamps_dropped"] == proxy.stats()["stamps_given_back"] > 0)
+    direct("CONFIG", "SET", "maxmemory", 0)
+    assert "youngest stamps are being dropped" in proxy.log
+    kept = stamped(redis)
+    assert {f"age{age}:{n}" for age in range(7, 11) for n in range(3000)} <= kept and len(kept) < 30_000
+    assert client("LCN", "SWEEP", "MATCH", "age1:*", "OLDER-THAN", "1ms", "TRUST-STAMPS") < 3000
+
+
+@pytest.mark.parametrize("limit, least", [("0", 20_000), ("250kb", 5000)])
+def test_a_limit_is_room_that_stamps_may_keep(redis, direct, start_proxy, limit, least):
+    direct("SETRANGE", "ballast", 10_000_000, "x")
+    plant(direct, "k", 20_000)
+    pack_all(start_proxy, redis)
+    proxy = start_proxy(redis, stamp_memory_limit=limit)
+    wait_until(lambda: proxy.stats()["stamps_stored"] == 20_000)
+    fill_to(redis, 0.995)
+    wait_until(lambda: proxy.call("SET", "k0", 1) and (limit == "0" or packed_count(redis) < 12_000))
+    assert burst(proxy.connect(), [f"k{n}" for n in range(20)], "v") == [] and packed_count(redis) >= least
+
+
+def test_the_tour_works_on_a_restarted_redis_that_is_95_percent_full(start_redis, start_proxy):
+    redis = start_redis(maxmemory_policy="volatile-lru", maxmemory="1gb")
+    create_idle(redis, [f"forgotten:{n}" for n in range(3000)], 40 * DAY, "x" * 10_000)
+    redis.restart(save=True)
+    fill_to(redis, 0.95)
+    redis.call("CONFIG", "SET", "maxmemory-policy", "noeviction")
+    proxy = start_proxy(redis)
+    client = proxy.connect()
+    assert b"forgotten:" in client("LCN", "REPORT", "UNUSED-FOR", "30d", "UNSTAMPED")
+    tour = commands("""SET session:ann token; SET session:bob token; LCN GET session:bob;
+        LCN SWEEP MATCH session:* BELOW 2; TIMEOUT SET order:42 PX 20 PAYLOAD unpaid; BRPOP timeout-task-list 15""")
+    *replies, (_, task) = (client(*words) for words in tour)
+    assert replies == [b"OK", b"OK", None, 0, b"OK"] and b"unpaid" in task
+
+    client("LCN", "RESUME", "idle-clock")
+    assert client("LCN", "SWEEP", "UNUSED-FOR", "30d", "UNSTAMPED", "LIMIT", 1000) == 1000
+    wait_until(lambda: client("SET", "session:ann", "token") and client("LCN", "GET", "session:ann"))
+    client("SET", "session:bob", "token")
+    assert client("LCN", "SWEEP", "MATCH", "session:*", "BELOW", client("LCN", "GET", "session:bob")) == 1
 
 
 def test_no_live_key_is_swept_while_the_limit_comes_and_goes(redis, start_proxy):

@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+from integration.stamping.helpers import stamped  # noqa: F401
 from support import REDIS_CLI, ROOT, as_dict, wait_until
 
 STAMPS = "__lcnproxy:v1:stamps"
@@ -35,10 +36,6 @@ def names(prefix, count):
 
 def keys_of(connection, pattern="*"):
     return {key.decode() for key in connection("KEYS", pattern) if not key.startswith(b"__lcnproxy:")}
-
-
-def stamped(direct):
-    return {key.decode() for key in direct("HKEYS", STAMPS) if not key.startswith(b"__lcnproxy:")}
 
 
 def set_idle(direct, key, seconds):
