@@ -1,7 +1,8 @@
 /* main.c: starting the parts in order, and the signals that reload or stop them. */
 #include "admin/admin.h"
-#include "admin/output_files.h"
 #include "admin/purge.h"
+#include "archive/archive.h"
+#include "archive/restore.h"
 #include "base/loop.h"
 #include "console/console.h"
 #include "coord/shared.h"
@@ -105,7 +106,7 @@ static void on_purged(bool succeeded)
 static int purge(void)
 {
     monitor_start();
-    periodic_start(false);
+    periodic_start(RUN_PURGE);
     purge_start(on_purged);
     loop_run();
     return exit_status;
@@ -123,11 +124,13 @@ static int serve(void)
     lcn_start();
     adopt_start();
     lifecycle_start();
+    archive_start();
+    restore_start();
     report_start();
     timeouts_start();
     if (!admin_start() || !console_start() || !relay_start())
         return 1;
-    periodic_start(true);
+    periodic_start(RUN_SERVE);
     loop_run();
     log_info("stopped");
     return 0;
@@ -146,18 +149,39 @@ static int refuse_to_start(struct buffer *error)
     return 1;
 }
 
+static void on_restored(bool succeeded)
+{
+    exit_status = !succeeded;
+    stop_by_us = clock_now_us() + settings->shutdown_timeout_ms * MILLISECOND_US;
+    loop_after(0, stop_when_drained, NULL);
+}
+
+static int restore(struct args words)
+{
+    struct buffer error = {0};
+    if (!restore_file(words, on_restored, &error))
+        return refuse_to_start(&error);
+    monitor_start();
+    periodic_start(RUN_RESTORE);
+    loop_run();
+    return exit_status;
+}
+
 int main(int argc, char **argv)
 {
     enum run_mode mode;
+    struct args mode_words;
     struct buffer error = {0};
-    if (!settings_load(argc, argv, &mode, &error) || !tls_init(&error))
+    if (!settings_load(argc, argv, &mode, &mode_words, &error) || !tls_init(&error))
         return refuse_to_start(&error);
     /* Only the check insists on these. A proxy that cannot sweep still serves its clients, and says so. */
     if (mode == RUN_CHECK)
-        return output_files_check(&error) ? puts("The settings are valid.") < 0 : refuse_to_start(&error);
+        return archive_check(&error) ? puts("The settings are valid.") < 0 : refuse_to_start(&error);
 
     (void)signal(SIGPIPE, SIG_IGN);
     event_set_log_callback(log_for_libevent);
     loop_init();
+    if (mode == RUN_RESTORE)
+        return restore(mode_words);
     return mode == RUN_PURGE ? purge() : serve();
 }

@@ -2,6 +2,8 @@
  * sends a command only if they, or a message from Redis, show that there is something to do. */
 #include "periodic.h"
 
+#include "archive/archive.h"
+#include "archive/restore.h"
 #include "base/loop.h"
 #include "console/console.h"
 #include "coord/lease.h"
@@ -33,13 +35,13 @@ static const struct chore {
     void (*run)(void);
     void (*run_for_master)(
         struct node *master); /* in place of both: whenever a master's INFO has been read */
-    bool without_clients;     /* it also runs in a process that serves none */
+    unsigned also_in;         /* a bit for each run_mode in which it runs, besides RUN_SERVE */
 } chores[] = {
-    {100, ALWAYS, monitor_tick, .without_clients = true},
-    {100, READABLE, .run = key_watches_follow_slots},
-    {1000, READABLE, .run = shared_tend},
-    {100, ALWAYS, .run = leases_tend},
-    {100, WRITABLE, .run = history_tend},
+    {100, ALWAYS, monitor_tick, .also_in = 1 << RUN_PURGE | 1 << RUN_RESTORE},
+    {100, READABLE, .run = key_watches_follow_slots, .also_in = 1 << RUN_RESTORE},
+    {1000, READABLE, .run = shared_tend, .also_in = 1 << RUN_RESTORE},
+    {100, ALWAYS, .run = leases_tend, .also_in = 1 << RUN_RESTORE},
+    {100, WRITABLE, .run = history_tend, .also_in = 1 << RUN_RESTORE},
     {1000, READABLE, .run = publish_tend},
     {100, WRITABLE, .run = background_tend},
     {AFTER_CHECK, ALWAYS, .run = background_check_rules},
@@ -47,15 +49,17 @@ static const struct chore {
     {.condition = READABLE, .run_for_master = stamp_memory_read_facts},
     {.condition = READABLE, .run_for_master = upkeep_tend},
     {100, READABLE, .run = upkeep_meet_masters},
+    {100, ALWAYS, .run = archive_tend},
+    {AFTER_CHECK, ALWAYS, .run = restore_file_when_ready, .also_in = 1 << RUN_RESTORE},
 };
 
 static int64_t due_us[COUNT_OF(chores)];
-static bool is_serving;
+static enum run_mode run_mode;
 
 static bool may_run(const struct chore *chore)
 {
     bool is_readable = facts.reachable && !facts.is_loading;
-    return (is_serving || chore->without_clients) &&
+    return (run_mode == RUN_SERVE || chore->also_in & 1U << run_mode) &&
            (chore->condition == ALWAYS ||
             (is_readable && (chore->condition == READABLE || !facts.is_replica)));
 }
@@ -95,9 +99,9 @@ static void on_info(struct node *master, struct slice info)
             chore->run_for_master(master);
 }
 
-void periodic_start(bool serves_clients)
+void periodic_start(enum run_mode mode)
 {
-    is_serving = serves_clients;
+    run_mode = mode;
     facts_on_check(on_check);
     facts_on_info(on_info);
     loop_after(0, tick, NULL);

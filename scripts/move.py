@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Carries tasks and the times of stamps from one Redis to another, through a proxy in front of each.
 
-Copy the keys first, with any tool. This is safe to repeat. The manual's moving.md has the procedure."""
+Copy the keys first, with any tool. This is safe to repeat. The manual's undo.md has the procedure."""
 
 import argparse
 import itertools

@@ -5,10 +5,12 @@
 #include <err.h>
 #include <errno.h>
 #include <event2/event.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -93,4 +95,26 @@ int disk_write(int fd, struct slice bytes)
         bytes = slice_from(bytes, (size_t)written);
     }
     return 0;
+}
+
+int disk_sync_folder(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int error = fd < 0 || fsync(fd) != 0 ? errno : 0;
+    if (fd >= 0)
+        close(fd);
+    return error;
+}
+
+int disk_make_folders_for(const char *path)
+{
+    int error = 0;
+    for (const char *end = strchr(path + 1, '/'); end && !error; end = strchr(end + 1, '/')) {
+        char *folder = alloc_copy(path, (size_t)(end - path)), *parent = alloc_printf("%s/..", folder);
+        if (access(folder, F_OK) != 0)
+            error = mkdir(folder, 0700) == 0 || errno == EEXIST ? disk_sync_folder(parent) : errno;
+        free(parent);
+        free(folder);
+    }
+    return error;
 }

@@ -13,5 +13,11 @@ void disk_start(void);
 void disk_run(disk_work work, disk_done done, void *context);
 bool disk_is_idle(void);
 
-/* For work: writes all of the bytes. Returns 0 or an errno. */
+/* For work. Each returns 0 or an errno. */
+
+/* Writes all of the bytes. */
 MUST_CHECK int disk_write(int fd, struct slice bytes);
+/* Makes the names in a folder outlast a power cut. */
+MUST_CHECK int disk_sync_folder(const char *path);
+/* Makes the missing folders of a file's absolute path, for their owner only. */
+MUST_CHECK int disk_make_folders_for(const char *path);

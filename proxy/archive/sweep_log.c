@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/utf8.h"
+#include "coord/shared.h"
+#include "settings/settings.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,7 +25,7 @@ struct sweep_log_lines {
     char *path;
     struct buffer text;
     struct line *at;
-    size_t count, confirmed;
+    size_t count;
     bool is_written;
     off_t offset; /* of the text in the file */
     sweep_log_done done;
@@ -71,17 +73,8 @@ static int append_json(const char *bytes, size_t size, void *buffer)
     return 0;
 }
 
-void sweep_log_add(struct sweep_log_lines *lines, const struct sweep_log_entry *entry)
+static void add_object(struct sweep_log_lines *lines, json_t *object)
 {
-    bool is_stamped = entry->written_ms >= 0;
-    json_t *object =
-        json_pack("{sI si so so sI ss so so so so so* so*}", "time", (json_int_t)(entry->now_ms / 1000), "db",
-                  entry->db, "key", json_text(entry->key), "type", json_text(entry->type), "bytes",
-                  (json_int_t)entry->bytes, "pass", entry->pass, "why", json_text(slice_of(entry->why)),
-                  "user", json_text(slice_of(entry->user)), "lcn", json_integer(entry->lcn), "written_at",
-                  is_stamped ? json_integer(entry->written_ms / 1000) : json_null(), "key_base64",
-                  utf8_is_valid(entry->key) ? NULL : json_base64(entry->key), "dryrun",
-                  entry->is_dry_run ? json_true() : NULL);
     size_t start = buffer_size(&lines->text);
     json_dump_callback(object, append_json, &lines->text, JSON_COMPACT);
     json_decref(object);
@@ -89,6 +82,19 @@ void sweep_log_add(struct sweep_log_lines *lines, const struct sweep_log_entry *
     lines->at = alloc_resize(lines->at, (lines->count + 1) * sizeof *lines->at);
     lines->at[lines->count++] = (struct line){.start = start, .size = buffer_size(&lines->text) - start};
     buffer_append(&lines->text, SLICE("\n"));
+}
+
+void sweep_log_add(struct sweep_log_lines *lines, const struct sweep_log_entry *entry)
+{
+    bool is_stamped = entry->written_ms >= 0;
+    json_t *object =
+        json_pack("{sI si so so sI ss so so so so so*}", "time", (json_int_t)(entry->now_ms / 1000), "db",
+                  entry->db, "key", json_text(entry->key), "type", json_text(entry->type), "bytes",
+                  (json_int_t)entry->bytes, "pass", entry->pass, "why", json_text(slice_of(entry->why)),
+                  "user", json_text(slice_of(entry->user)), "lcn", json_integer(entry->lcn), "written_at",
+                  is_stamped ? json_integer(entry->written_ms / 1000) : json_null(), "key_base64",
+                  utf8_is_valid(entry->key) ? NULL : json_base64(entry->key));
+    add_object(lines, object);
 }
 
 /* Opening a pipe that nobody reads fails, instead of waiting for a reader. */
@@ -132,10 +138,22 @@ void sweep_log_write(struct sweep_log_lines *lines, sweep_log_done done, void *c
     disk_run(write_lines, on_written, lines);
 }
 
-void sweep_log_confirm(struct sweep_log_lines *lines, size_t place)
+static void on_summary_written(void *lines, const char *error)
 {
-    lines->at[place].is_confirmed = true;
-    lines->confirmed++;
+    if (error)
+        log_warning("%s", error);
+    sweep_log_free(lines);
+}
+
+void sweep_log_summary(const char *pass, const char *user, int64_t keys, int64_t bytes, struct slice text)
+{
+    if (!settings->sweep_log)
+        return;
+    struct sweep_log_lines *lines = sweep_log_new(settings->sweep_log);
+    add_object(lines, json_pack("{sI sb ss so sI sI so}", "time", (json_int_t)(shared_now_ms() / 1000),
+                                "dryrun", true, "pass", pass, "user", json_text(slice_of(user)), "keys",
+                                (json_int_t)keys, "bytes", (json_int_t)bytes, "summary", json_text(text)));
+    sweep_log_write(lines, on_summary_written, lines);
 }
 
 /* One newline goes with the line, so that the spaces join a neighbour and every line is still one object. */
@@ -202,11 +220,13 @@ static void on_settled(void *context, int error)
     sweep_log_free(lines);
 }
 
-void sweep_log_settle(struct sweep_log_lines *lines, sweep_log_done done, void *context)
+void sweep_log_settle(struct sweep_log_lines *lines, const bool *went, sweep_log_done done, void *context)
 {
     lines->done = done;
     lines->context = context;
-    if (lines->is_written && lines->confirmed < lines->count)
+    for (size_t i = 0; i < lines->count; i++)
+        lines->at[i].is_confirmed = went[i];
+    if (lines->is_written && memchr(went, false, lines->count))
         disk_run(take_back, on_settled, lines);
     else
         on_settled(lines, 0);

@@ -15,7 +15,6 @@ struct sweep_log_entry {
     int64_t bytes;
     const char *pass, *why, *user;
     int64_t lcn, written_ms; /* written_ms is negative if the key has no stamp */
-    bool is_dry_run;
 };
 
 /* The lines of keys that are to be deleted together. */
@@ -27,10 +26,11 @@ typedef void (*sweep_log_done)(void *context, const char *error);
 /* `done` runs later, with NULL or with an error to reply with. After an error none of the lines is in the
  * file. */
 void sweep_log_write(struct sweep_log_lines *lines, sweep_log_done done, void *context);
-/* Says that the key of the line which was added at this place has been deleted. */
-void sweep_log_confirm(struct sweep_log_lines *lines, size_t place);
-/* Takes back the lines that were written and not confirmed, and frees them all. `done` may run at once, or be
+/* Takes back the written lines for which `went` is false, and frees them all. `done` may run at once, or be
  * NULL, and gets no error. */
-void sweep_log_settle(struct sweep_log_lines *lines, sweep_log_done done, void *context);
+void sweep_log_settle(struct sweep_log_lines *lines, const bool *went, sweep_log_done done, void *context);
 /* Leaves the file as it is. */
 void sweep_log_free(struct sweep_log_lines *lines);
+
+/* Appends the one line of a pass under sweep-dryrun, if there is a sweep log. */
+void sweep_log_summary(const char *pass, const char *user, int64_t keys, int64_t bytes, struct slice text);

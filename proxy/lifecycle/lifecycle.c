@@ -1,6 +1,5 @@
 #include "lifecycle/lifecycle.h"
 
-#include "archive/archive.h"
 #include "archive/disk.h"
 #include "feed/changes.h"
 #include "lifecycle/lcn.h"
@@ -17,8 +16,6 @@ static const struct verb verbs[] = {
     {"CURRENT", 2, VERB_READONLY, lcn_current, "", "Return the last number given out."},
     {"TOUCH", -3, VERB_PIPELINED, lcn_touch, "<key> [<key> ...]",
      "Stamp the keys that exist, as a write would."},
-    {"RESTORE", -2, 0, lcn_restore, "[MATCH <glob>] [PASS <id>] [SINCE <duration>] [DRYRUN]",
-     "Bring swept keys back from the archive. A key that exists is left alone."},
     {"ADOPT", -2, 0, lcn_adopt, "[MATCH <glob>] [BACKDATE] [ALL] [DRYRUN] [FORCE] [ASYNC]",
      "Stamp keys that have no stamp, or with ALL every key. BACKDATE dates each by its idle time."},
     {"IMPORT", -2, 0, lcn_import, "[PREFIX <prefix>] [FORCE] [ASYNC]",
@@ -33,8 +30,6 @@ void lifecycle_start(void)
     sweep_start();
     sweep_control_start();
     holds_start();
-    disk_start();
-    archive_start();
     exists_start();
     changes_start();
 }

@@ -6,14 +6,9 @@
 struct sweeper_stats {
     uint64_t keys_swept;
     uint64_t bytes_freed; /* by Redis's estimate */
-    uint64_t keys_restored;
     uint64_t stamps_checked;
     uint64_t stamps_dropped; /* of keys that were gone */
     uint64_t stamps_damaged;
-    uint64_t keys_archived;
-    uint64_t archive_failures;  /* keys kept because the archive could not be written */
-    uint64_t archive_too_large; /* keys kept because they were too large to archive */
-    uint64_t log_failures;      /* keys kept because the sweep log could not be written */
     uint64_t passes_completed;
     uint64_t passes_failed;
     bool running;

@@ -17,6 +17,8 @@ static void print_help(void)
          "  --help\n        Prints this text.\n"
          "  --purge\n        Removes all the proxy's keys from Redis and exits, unless a task exists or a "
          "proxy runs.\n"
+         "  --restore FILE [MATCH glob] [DRYRUN] [FORCE]\n        Brings back the keys in one file of the "
+         "archive, from any Redis, and exits.\n"
          "  --version\n        Prints the version.\n\n"
          "Settings:");
     for (size_t i = 0; i < setting_count; i++) {
@@ -95,12 +97,22 @@ bool flags_parse(int argc, char **argv, struct flags *flags, struct buffer *erro
             flag = NULL;
         } else if (slice_starts_with(slice_of(argv[i]), SLICE("--"))) {
             flag = add_flag(flags, argv[i] + 2);
+            if (slice_is(flag->at[0], "restore") && flags->mode_words.count == 0) {
+                flags->mode_words = flags->settings[--flags->count];
+                flag = &flags->mode_words;
+            }
         } else if (flag) {
             add_word(flag, argv[i]);
         } else if (!set_file(flags, argv[i], error)) {
             return false;
         }
     }
+    if (flags->mode_words.count > 0 && flags->mode == RUN_PURGE) {
+        buffer_printf(error, "give --purge or --restore, but not both");
+        return false;
+    }
+    if (flags->mode_words.count > 0 && flags->mode == RUN_SERVE)
+        flags->mode = RUN_RESTORE;
     return true;
 }
 

@@ -6,6 +6,7 @@
 struct flags {
     char *file; /* NULL if none was named */
     enum run_mode mode;
+    struct args mode_words;
     struct args *settings; /* each a name, then its words */
     size_t count;
 };

@@ -139,11 +139,12 @@ static bool conclude(struct draft *draft, bool valid, struct buffer *error)
     return true;
 }
 
-bool settings_load(int argc, char **argv, enum run_mode *mode, struct buffer *error)
+bool settings_load(int argc, char **argv, enum run_mode *mode, struct args *mode_words, struct buffer *error)
 {
     if (!flags_parse(argc, argv, &flags, error) || !settings_reload(error))
         return false;
     *mode = flags.mode;
+    *mode_words = flags.mode_words;
     return true;
 }
 

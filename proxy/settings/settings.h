@@ -86,7 +86,9 @@ struct settings {
     char *sweep_log;
     int64_t sweep_interval_ms;
     int64_t sweep_time_percent;
-    char *sweep_archive;
+    char *state_dir;
+    char *sweep_archive; /* "auto", "none" or a path */
+    int64_t sweep_archive_retention_ms;
     int64_t sweep_archive_max_key_size;
 
     struct slice timeout_queue;
@@ -101,10 +103,13 @@ enum run_mode {
     RUN_SERVE,
     RUN_CHECK,
     RUN_PURGE,
+    RUN_RESTORE,
 };
 
-/* Reads the command line, the environment and the file. Exits after --help or --version. */
-MUST_CHECK bool settings_load(int argc, char **argv, enum run_mode *mode, struct buffer *error);
+/* Reads the command line, the environment and the file. Exits after --help or --version.
+ * `mode_words` are those of --restore, from the flag's name on. */
+MUST_CHECK bool settings_load(int argc, char **argv, enum run_mode *mode, struct args *mode_words,
+                              struct buffer *error);
 
 /* Reads the file again, and applies the environment and the flags over it. On failure nothing changes and
  * `error` says why. */

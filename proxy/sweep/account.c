@@ -2,7 +2,6 @@
 
 #include "base/metrics.h"
 #include "settings/settings.h"
-#include "sweep/stale.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -88,14 +87,6 @@ void account_add_key(struct account *account, struct rule_stats *rule, int64_t b
     struct rule_count *count = count_of(account, rule);
     count->keys++;
     count->bytes += bytes;
-}
-
-void account_add_kept(struct account *account, const redisReply *reply)
-{
-    account->kept[KEPT_MOVING] += value_integer(value_at(reply, REPLY_MOVING));
-    account->kept[KEPT_TASK_QUEUE] += value_integer(value_at(reply, REPLY_QUEUES));
-    account->kept[KEPT_PINNED] += value_integer(value_at(reply, REPLY_PINNED));
-    account->kept[KEPT_TOO_LARGE] += value_integer(value_at(reply, REPLY_TOO_LARGE));
 }
 
 void account_describe(const struct account *account, bool is_dry_run, struct buffer *line)

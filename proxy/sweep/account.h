@@ -52,8 +52,6 @@ struct account {
 
 /* `rule` is NULL for a command's own conditions. */
 void account_add_key(struct account *account, struct rule_stats *rule, int64_t bytes);
-/* Adds the keys that a reply of stale.h says were kept. */
-void account_add_kept(struct account *account, const redisReply *reply);
 /* Appends clauses for a pass's line, each starting with a semicolon. */
 void account_describe(const struct account *account, bool is_dry_run, struct buffer *line);
 void account_free(struct account *account);

@@ -273,7 +273,7 @@ static void ask_about_key(struct inquiry *inquiry)
                                 .follow_ask = true,
                                 .probe = true};
     control_call_add_key(&call, inquiry->key.name);
-    words_add_integer(&call.words, settings->sweep_archive ? archive_max_key_size() : -1);
+    words_add_integer(&call.words, archive_is_on() ? archive_max_key_size() : -1);
     batch_encode(&batch, &call.words);
     batch_free(&batch);
     control_send(&call, on_judged, inquiry);

@@ -5,6 +5,7 @@
 --#include "sweep/verdict.lua"
 --#include "sweep/key_type.lua"
 --#include "sweep/reasons.lua"
+--#include "sweep/size.lua"
 local key, max_size = KEYS[1], tonumber(ARGV[1])
 local key_type = type_of(key)
 if key_type == TYPE_NONE then return {} end
@@ -16,10 +17,7 @@ each_group(2, function(group)
     -- A queue stays however old it gets, which says more than that it is still young.
     if call('HGET', group.queues, key) then kept = KEPT_TASK_QUEUE end
 end)
-if kept == KEPT_NOT and max_size >= 0 then
-    local bytes = redis.pcall('MEMORY', 'USAGE', key)
-    if type(bytes) == 'number' and bytes > max_size then kept = KEPT_TOO_LARGE end
-end
+if kept == KEPT_NOT and max_size >= 0 and not measure(key, max_size) then kept = KEPT_TOO_LARGE end
 
 local has_idle_time, idle = pcall(idle_seconds, key)
 idle = has_idle_time and idle

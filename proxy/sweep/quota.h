@@ -1,33 +1,26 @@
 /* quota.h: how many more keys a sweep may delete in a database, under LIMIT and sweep-max-deletes.
  *
- * The masters of a Cluster are swept side by side, so a walk reserves keys before a call that may delete them
- * and gives back what the call did not use. The limits are thus never passed, and always reached. */
+ * The masters of a Cluster are swept side by side, so a walk reserves the keys that it may yet delete, and
+ * gives back those that stay. The limits are thus never passed, and always reached. */
 #pragma once
 
-#include "pass/walk.h"
+#include "sweep/verdict.h"
 
-/* Zeroed, nothing is spent. */
-struct quota {
-    struct share *shares;
+/* The first member of each walk's `own`. Zeroed, nothing is spent. */
+struct quota_share {
+    int64_t spent, reserved;
+    /* A Cluster can hold as many keys of the proxy as of its clients, so a percentage must leave them out. */
+    int64_t own_keys;
+    int next_slot;
+    bool is_counted;
 };
 
 enum {
     QUOTA_UNDECIDED = -1, /* nothing is left just now, but another walk may yet free some: ask again soon */
 };
 
-/* Whether the keys that a percentage is taken of have still to be counted. If so, it fills in the next call
- * of that, whose reply is for quota_read_count. */
-MUST_CHECK bool quota_needs_count(struct quota *quota, const struct walk *walk, struct control_call *call);
-void quota_read_count(struct quota *quota, const struct walk *walk, const redisReply *reply);
-
-int64_t quota_left(struct quota *quota, const struct walk *walk);
-void quota_reserve(struct quota *quota, const struct walk *walk, int64_t keys);
-int64_t quota_reserved(struct quota *quota, const struct walk *walk);
-/* Ends the walk's reservation. */
-void quota_spend(struct quota *quota, const struct walk *walk, int64_t keys);
-/* The same after a call of unknown outcome, which may have deleted all that it reserved. */
-void quota_forfeit(struct quota *quota, const struct walk *walk);
+/* If the keys that a percentage is taken of have still to be counted, uses the step for that. */
+MUST_CHECK bool quota_counts_keys(struct walk *walk);
+int64_t quota_left(const struct walk *walk);
 /* Once nothing is left: how many keys were deleted if sweep-max-deletes is why, or else 0. */
-int64_t quota_braked_at(struct quota *quota, const struct walk *walk);
-
-void quota_free(struct quota *quota);
+int64_t quota_braked_at(const struct walk *walk);

@@ -88,7 +88,7 @@ static void add_terms(const struct walk *walk, struct words *words)
     bool measures = proposal_of(walk)->rehearses && !only_lists;
     words_add_integer(words, measures);
     words_add_integer(words, only_lists);
-    words_add_integer(words, measures && settings->sweep_archive ? archive_max_key_size() : -1);
+    words_add_integer(words, measures && archive_is_on() ? archive_max_key_size() : -1);
 }
 
 static int64_t take_integer(struct slice *facts)

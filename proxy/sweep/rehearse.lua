@@ -6,22 +6,26 @@
 --#include "sweep/verdict.lua"
 --#include "sweep/key_type.lua"
 --#include "sweep/reasons.lua"
+--#include "sweep/size.lua"
 local measures, only_lists, max_size = ARGV[1] == '1', ARGV[2] == '1', tonumber(ARGV[3])
 local counter, kept, facts, size = -1, {}, {}, 0
 if only_lists then reasons.queue, reasons.pinned = KEPT_NOT, KEPT_NOT end
 
--- Some managed services give no sizes.
+-- Returns nil for a key that is too large. Estimates must do once a call has looked through this much.
+local exact_bytes_left = 64 * 1024 * 1024
 local function bytes_of(key)
-    local bytes = measures and redis.pcall('MEMORY', 'USAGE', key)
-    measures = type(bytes) == 'number'
-    return measures and bytes or 0
+    local bytes = measures and estimate_bytes(key) or 0
+    if max_size < 0 or not measures then return bytes end
+    if exact_bytes_left < 0 then return bytes <= max_size and bytes or nil end
+    exact_bytes_left = exact_bytes_left - bytes
+    return measure(key, max_size, bytes)
 end
 
 local function take(key, stamp)
     local key_type = type_of(key)
     if key_type == TYPE_NONE then return KEPT_GONE end
     local bytes = bytes_of(key)
-    if max_size >= 0 and bytes > max_size then return KEPT_TOO_LARGE end
+    if not bytes then return KEPT_TOO_LARGE end
     facts[size + 1], facts[size + 2], facts[size + 3] = key_type, stamp and unpack_stamp(stamp) or 0, bytes
     size = size + 3
     return KEPT_NOT

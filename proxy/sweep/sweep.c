@@ -1,9 +1,10 @@
 /* sweep.c: the steps of a sweep, and the command that starts one; see sweep.h. */
 #include "sweep/sweep.h"
 
+#include "archive/sweep_log.h"
 #include "settings/settings.h"
+#include "sweep/deletion.h"
 #include "sweep/holds.h"
-#include "sweep/reap.h"
 #include "sweep/rehearse.h"
 #include "sweep/rules.h"
 
@@ -12,8 +13,8 @@
 #include <sys/param.h>
 
 struct sweep {
-    struct reaping reaping;  /* which starts with the proposal */
-    struct buffer hindrance; /* what verdict_hindrance first said */
+    struct deletion deletion; /* which starts with the proposal */
+    struct buffer hindrance;  /* what verdict_hindrance first said */
     void (*ended)(const struct pass *pass);
 };
 
@@ -27,29 +28,29 @@ struct refresh {
 
 static void count_kept(struct walk *walk)
 {
-    struct reaping *reaping = walk->pass->state;
+    struct deletion *deletion = walk->pass->state;
     for (size_t i = 0; i < walk->step.carried.count; i++)
-        reaping->account.kept[walk->step.carried.at[i].kept]++;
+        deletion->account.kept[walk->step.carried.at[i].kept]++;
     batch_free(&walk->step.carried);
 }
 
 static void delete_found(struct walk *walk)
 {
     count_kept(walk);
-    reap_keys(walk);
+    deletion_take(walk);
 }
 
 static void count_found(struct walk *walk)
 {
     struct pass *pass = walk->pass;
-    struct reaping *reaping = pass->state;
+    struct deletion *deletion = pass->state;
     count_kept(walk);
-    for (size_t i = 0; i < walk->step.keys.count && pass->affected < reaping->proposal.limit; i++) {
-        account_add_key(&reaping->account, walk->step.keys.at[i].rule, walk->step.keys.at[i].bytes);
+    for (size_t i = 0; i < walk->step.keys.count && pass->affected < deletion->proposal.limit; i++) {
+        account_add_key(&deletion->account, walk->step.keys.at[i].rule, walk->step.keys.at[i].bytes);
         pass->affected++;
     }
-    pass->bytes = reaping->account.bytes;
-    walk->step.reached.finished |= pass->affected >= reaping->proposal.limit;
+    pass->bytes = deletion->account.bytes;
+    walk->step.reached.finished |= pass->affected >= deletion->proposal.limit;
     walk_advance(walk);
 }
 
@@ -57,7 +58,7 @@ static void count_found(struct walk *walk)
 static void note_hindrance(struct walk *walk)
 {
     struct sweep *sweep = walk->pass->state;
-    if (sweep->reaping.has_braked || buffer_size(&sweep->hindrance) > 0 ||
+    if (sweep->deletion.has_braked || buffer_size(&sweep->hindrance) > 0 ||
         verdict_hindrance(&JUDGE_OF(walk), &sweep->hindrance) == HINDERED_NOT ||
         walk->pass->kind->in_background || walk->pass->kind->only_looks)
         return;
@@ -67,26 +68,14 @@ static void note_hindrance(struct walk *walk)
     free(error);
 }
 
-static void on_own_keys_counted(struct walk *walk, const redisReply *reply)
-{
-    struct reaping *reaping = walk->pass->state;
-    quota_read_count(&reaping->quota, walk, reply);
-    walk->step.reached = walk->position;
-    walk_advance(walk);
-}
-
 static void take_step(struct walk *walk)
 {
-    struct reaping *reaping = walk->pass->state;
-    struct control_call count;
-    reap_tidy(reaping, walk);
-    quota_forfeit(&reaping->quota, walk);
     note_hindrance(walk);
+    if (!walk->pass->kind->only_looks && !deletion_is_ready(walk))
+        return;
     struct limits widest = verdict_widest_limits(&JUDGE_OF(walk));
     if (limits_are_met_by_none(&widest) && walk->pass->kind->in_background)
         walk_end(walk);
-    else if (quota_needs_count(&reaping->quota, walk, &count))
-        walk_send(walk, &count, on_own_keys_counted);
     else
         rehearse_next_keys(walk);
 }
@@ -115,8 +104,8 @@ static void describe(const struct pass *pass, struct buffer *line)
 {
     const struct sweep *sweep = pass->state;
     struct slice hindrance = buffer_slice(&sweep->hindrance);
-    account_describe(&sweep->reaping.account, pass->kind->only_looks, line);
-    if (sweep->reaping.has_braked)
+    account_describe(&sweep->deletion.account, pass->kind->only_looks, line);
+    if (sweep->deletion.has_braked)
         buffer_printf(line, "; reached sweep-max-deletes, so the rules are held until LCN RESUME");
     else if (hindrance.size > 0 && pass->kind->only_looks)
         buffer_printf(line, "; a real sweep would take fewer now: %.*s", (int)hindrance.size, hindrance.data);
@@ -124,22 +113,31 @@ static void describe(const struct pass *pass, struct buffer *line)
         buffer_printf(line, "; %.*s", (int)hindrance.size, hindrance.data);
 }
 
+static void log_rehearsal(const struct pass *pass)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "%" PRId64 " keys to delete", pass->affected);
+    describe(pass, &text);
+    sweep_log_summary(pass->id, pass->user, pass->affected, pass->bytes, buffer_slice(&text));
+    buffer_free(&text);
+}
+
 static void release(struct pass *pass)
 {
     struct sweep *sweep = pass->state;
-    reap_tidy(&sweep->reaping, NULL);
     if (pass->kind->in_background && !pass->error && !pass->cut_short)
-        account_show_rehearsal(pass->kind->only_looks ? &sweep->reaping.account : NULL);
+        account_show_rehearsal(pass->kind->only_looks ? &sweep->deletion.account : NULL);
+    if (pass->kind->in_background && pass->kind->only_looks && pass->affected > 0)
+        log_rehearsal(pass);
     if (sweep->ended)
         sweep->ended(pass);
-    account_free(&sweep->reaping.account);
-    quota_free(&sweep->reaping.quota);
+    deletion_release(pass);
     buffer_free(&sweep->hindrance);
 }
 
 #define SWEEP                                                                                                \
-    .is_sweep = true, .state_size = sizeof(struct sweep), .step = step, .describe = describe,                \
-    .release = release
+    .is_sweep = true, .state_size = sizeof(struct sweep), .walk_size = sizeof(struct deletion_walk),         \
+    .step = step, .describe = describe, .release = release
 
 /* By whether it runs in the background, and then by whether it is a dry run. */
 static const struct pass_kind kinds[2][2] = {
@@ -158,9 +156,9 @@ struct pass *sweep_pass(const struct proposal *proposal, struct request *request
     struct sweep *sweep = pass->state;
     pass_set_match(pass, proposal->match);
     sweep->ended = ended;
-    sweep->reaping.proposal = *proposal;
-    sweep->reaping.proposal.match = pass->match;
-    sweep->reaping.proposal.rehearsed = proposal->rehearses ? count_found : delete_found;
+    sweep->deletion.proposal = *proposal;
+    sweep->deletion.proposal.match = pass->match;
+    sweep->deletion.proposal.rehearsed = proposal->rehearses ? count_found : delete_found;
     return pass;
 }
 

@@ -7,8 +7,8 @@
  *     rules of all proxies (rules.h) may object, and a more specific rule that would keep the key keeps it.
  *  2. By stamp and last use, inside Redis. Keys of job queues (job_queues.h) are then left out too. All this
  *     writes nothing (rehearse.h), and a dry run, LCN PLAN and LCN SCAN stop here.
- *  3. What remains is archived and deleted (reap.h). The script that deletes judges each key once more, as it
- *     is at that instant, so nothing that went before needs to be atomic. Any doubt means keep.
+ *  3. What remains is archived and deleted (deletion.h). The script that deletes judges each key once more,
+ * as it is at that instant, so nothing that went before needs to be atomic. Any doubt means keep.
  *
  *     sweep.c        the steps, LCN SWEEP, and this folder's subcommands and statistics
  *     background.c   the pass by the rules, on one proxy at a time

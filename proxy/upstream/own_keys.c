@@ -10,6 +10,7 @@ static const char *const names[OWN_KEY_COUNT] = {
     [OWN_DELIVERED] = FORMAT_PREFIX "delivered", [OWN_DEAD] = FORMAT_PREFIX "dead",
     [OWN_WATCHED] = FORMAT_PREFIX "watched",     [OWN_LEDGER] = FORMAT_PREFIX "ledger",
     [OWN_CHANGES] = FORMAT_PREFIX "changes",     [OWN_SHARED] = FORMAT_PREFIX "shared",
+    [OWN_ANSWERS] = FORMAT_PREFIX "answers",
 };
 
 struct own_key_name own_key(enum own_key kind, int slot)

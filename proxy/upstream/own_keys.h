@@ -15,6 +15,7 @@ enum own_key {
     OWN_LEDGER,    /* sorted set of waiting copies, leases and receipts */
     OWN_CHANGES,   /* stream: the names of changed keys, while the feed is on; see feed/ */
     OWN_SHARED,    /* hash: what all proxies share, only in database 0 and slot 0; see coord/ */
+    OWN_ANSWERS,   /* hash: parts of archives on their way between two proxies; see archive/exchange.h */
     OWN_KEY_COUNT,
 };
 

@@ -1,7 +1,8 @@
-"""Times sweeps and reports, and what they do to another client's latency and to the proxy's memory."""
+"""Times sweeps, reports and restores, and what they do to another client's latency and the proxy's memory."""
 
 import argparse
 import json
+import os
 import select
 import socket
 import statistics
@@ -21,14 +22,19 @@ FILL_STEP = 100_000
 PROBE_GAP_SECONDS = 0.002
 SAMPLE_SECONDS = 3
 DISTANT_SECONDS = 0.005
+UNUSED = "UNUSED-FOR 1h UNSTAMPED"
+EARLIER = os.environ.get("EARLIER")  # the program of an earlier version, to compare with
 
 # Ten million writes through the proxy would take longer than the sweeps, so Redis makes them itself.
 FILL_STAMPED = (ROOT / "proxy/stamp/encoding.lua").read_text() + """
 local count = tonumber(ARGV[2])
 local first, written_ms = take_numbers(KEYS[1], count), read_clock() - 86400000
+redis.call('SET', 'model', string.rep('v', 64))
+local dump = redis.call('DUMP', 'model')
+redis.call('DEL', 'model')
 for lcn = first, first + count - 1 do
     local key = string.format('key:%012d', lcn)
-    redis.call('SET', key, string.rep('v', 64))
+    redis.call('RESTORE', key, '0', dump, 'IDLETIME', '86400')
     redis.call('HSET', KEYS[1], key, pack_stamp(lcn, written_ms))
 end
 """
@@ -74,15 +80,18 @@ def sampled_p99_ms(proxy: Server) -> float:
     return p99_ms(proxy, lambda: time.monotonic() > end)
 
 
-def start_idle_proxy(servers: Servers, upstream_port: int, *settings: str) -> Server:
-    """A proxy that has given up the background pass that it starts with."""
+def start_idle_proxy(servers: Servers, upstream_port: int, *settings: str, program: str = LCNPROXY) -> Server:
+    """A proxy that leaves the stamps as they are, and runs no pass."""
     port = free_port()
     config = [f"listen 127.0.0.1:{port}", f"upstream 127.0.0.1:{upstream_port}", "loglevel warning",
               "sweep-interval 1d", *settings]
-    proxy = servers.start(port, [LCNPROXY, "config"], "\n".join(config))
-    wait_until(lambda: any(proxy.number("PROXY STATS", name) for name in ("sweep_running", "sweep_passes")),
-               "the background pass")
-    proxy.ask("LCN STOP")
+    if program == LCNPROXY:
+        config.append("stamp-pack-after 30d")
+    proxy = servers.start(port, [program, "config"], "\n".join(config))
+    if program != LCNPROXY:  # an earlier version starts with a pass, even without rules
+        wait_until(lambda: any(proxy.number("PROXY STATS", name) for name in ("sweep_running", "sweep_passes")),
+                   "the background pass")
+        proxy.ask("LCN STOP")
     return proxy
 
 
@@ -106,7 +115,7 @@ def print_pass(proxy: Server, name: str, command: str, keys: int, affected: int)
         operator.sendall(f"LCN {command}\r\n".encode())
         latency = p99_ms(proxy, lambda: bool(select.select([operator], [], [], 0)[0]))
         seconds, reply = time.perf_counter() - started, operator.recv(1024)
-    if reply != b":%d\r\n" % affected and b"\n%d keys" % affected not in reply:
+    if b":%d\r\n" % affected not in reply and b"\n%d keys" % affected not in reply:
         raise SystemExit(f"LCN {command} answered {reply!r}, not {affected}.")
     print(f"| {name} | {keys:,} | {seconds:.1f} | {keys / seconds:,.0f} | {latency:.2f} "
           f"| {peak_megabytes(proxy):.1f} |", flush=True)
@@ -130,8 +139,7 @@ def print_paced_sample(proxy: Server, redis: Server, name: str) -> None:
           f"| {statistics.median(steps_ms):.2f} |", flush=True)
 
 
-def measure_stamped(keys: int) -> None:
-    half, last_few = keys // 2, keys // 100
+def measure_pace(keys: int) -> None:
     with Servers() as servers:
         redis = filled_redis(servers, FILL_STAMPED, keys)
         proxy = start_idle_proxy(servers, redis.port)
@@ -142,47 +150,87 @@ def measure_stamped(keys: int) -> None:
         with Servers() as afar, DelayingRelay(target, DISTANT_SECONDS) as relay:
             print_paced_sample(start_idle_proxy(afar, relay.port), redis, "5 ms away")
 
+
+def measure_stamped(keys: int) -> None:
+    half = keys // 2
+    with Servers() as servers:
+        redis = filled_redis(servers, FILL_STAMPED, keys)
+        proxy = start_idle_proxy(servers, redis.port, "sweep-archive none")
+        print(f"\n{keys:,} keys with stamps.")
         print_pass_heading()
         print_pass(proxy, "report", "REPORT", keys, keys)
-        print_pass(proxy, "finds nothing stale", "SWEEP BELOW 1", keys, 0)
-        print_pass(proxy, "finds all old but in use", "SWEEP UNUSED-FOR 1h", keys, 0)
+        seconds = print_pass(proxy, "finds nothing stale", "SWEEP BELOW 1", keys, 0)
         print_pass(proxy, "dry run, half stale", f"SWEEP BELOW {half + 1} DRYRUN", keys, half)
-        print_pass(proxy, "deletes half", f"SWEEP BELOW {half + 1}", keys, half)
-        print_pass(proxy, "deletes nearly all", f"SWEEP BELOW {keys - last_few + 1}", keys - half,
-                   keys - half - last_few)
-        archiver = start_idle_proxy(servers, redis.port, "sweep-archive archive.resp")
-        print_pass(archiver, "archives and deletes all", "SWEEP OLDER-THAN 1h", last_few, last_few)
+        print_pass(proxy, "deletes half, no archive", f"SWEEP BELOW {half + 1}", keys, half)
         print(servers.steal())
+    if EARLIER:
+        with Servers() as servers:
+            proxy = start_idle_proxy(servers, filled_redis(servers, FILL_STAMPED, keys).port, program=EARLIER)
+            print_pass_heading()
+            earlier = print_pass(proxy, "earlier version finds nothing stale", "SWEEP BELOW 1", keys, 0)
+            print_pass(proxy, "earlier version deletes half", f"SWEEP BELOW {half + 1}", keys, half)
+            print(f"A BELOW pass that finds nothing runs at {earlier / seconds:.2f} of its rate.")
 
 
-def measure_unstamped(keys: int, every_row: bool) -> dict[str, float]:
-    """Returns the seconds of the rows that are compared between sizes."""
-    half, sweep = keys // 2, "SWEEP UNUSED-FOR 1h UNSTAMPED"
+def measure_unstamped(keys: int) -> None:
+    half = keys // 2
     with Servers() as servers:
         proxy = start_idle_proxy(servers, filled_redis(servers, FILL_UNSTAMPED, keys).port)
         print(f"\n{keys:,} keys without stamps.")
         print_pass_heading()
-        seconds = {
-            "REPORT": print_pass(proxy, "report", "REPORT", keys, keys),
-            "UNSTAMPED": print_pass(proxy, "UNSTAMPED dry run, half stale", f"{sweep} DRYRUN", keys, half),
-        }
-        if every_row:
-            print_pass(proxy, "UNSTAMPED deletes half", sweep, keys, half)
-            print_pass(proxy, "adopts all", "ADOPT", keys - half, keys - half)
-        print(servers.steal())
-    return seconds
+        report = print_pass(proxy, "report", "REPORT", keys, keys)
+        plan = print_pass(proxy, "plan, half stale", f'PLAN RULE "* {UNUSED}"', keys, half)
+        print_pass(proxy, "UNSTAMPED dry run, half stale", f"SWEEP {UNUSED} DRYRUN", keys, half)
+        print_pass(proxy, "adopts all", "ADOPT", keys, keys)
+        print(f"The plan takes {plan / report:.2f} of the report's time. {servers.steal()}")
+
+
+def bytes_read(proxy: Server) -> int:
+    """From files and sockets alike."""
+    return int(Path(f"/proc/{proxy.pid}/io").read_text().split()[1])
+
+
+def print_restores(proxy: Server, other: Server, swept: int) -> None:
+    print_pass(other, "restore through another proxy, dry", "RESTORE DRYRUN", swept, swept)
+    print_pass(proxy, "restores all", "RESTORE", swept, swept)
+    proxy.ask("LCN SWEEP OLDER-THAN 0 TRUST-STAMPS LIMIT 10")
+    newest = json.loads(proxy.ask("", "--json", "LCN", "PASSES", "1"))[0]["id"]
+    before = bytes_read(proxy)
+    print_pass(proxy, "restores a later pass of ten keys", f"RESTORE PASS {newest}", 10, 10)
+    print(f"For those ten it read {bytes_read(proxy) - before:,} bytes.")
+
+
+def compare_archiving(keys: int, fill: str, conditions: str, stale: int, restores: bool) -> None:
+    print(f"\n{keys:,} keys, of which {stale:,} meet {conditions}.")
+    print_pass_heading()
+    seconds = {}
+    for archive in "none", "auto":
+        with Servers() as servers:
+            port = filled_redis(servers, fill, keys).port
+            proxy = start_idle_proxy(servers, port, f"sweep-archive {archive}")
+            seconds[archive] = print_pass(proxy, f"sweep-archive {archive}", f"SWEEP {conditions}", keys, stale)
+            if restores and archive == "auto":
+                print_restores(proxy, start_idle_proxy(servers, port), stale)
+    print(f"The archived sweep runs at {seconds['none'] / seconds['auto']:.2f} of the other's rate.")
+
+
+PARTS: dict[str, Callable[[int], None]] = {
+    "pace": measure_pace,
+    "stamped": measure_stamped,
+    "unstamped": measure_unstamped,
+    "archive": lambda keys: compare_archiving(keys, FILL_STAMPED, "OLDER-THAN 1h", keys, restores=False),
+    "undo": lambda keys: compare_archiving(keys, FILL_UNSTAMPED, UNUSED, keys // 2, restores=True),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sizes", nargs="*", type=int, default=[1_000_000, 10_000_000],
-                        help="numbers of keys: every row runs at the first, and two at the others")
-    first, *others = parser.parse_args().sizes
-    measure_stamped(first)
-    base = measure_unstamped(first, every_row=True)
-    for keys in others:
-        for name, seconds in measure_unstamped(keys, every_row=False).items():
-            print(f"{name} takes {seconds / base[name]:.1f} times as long as at {first:,} keys.")
+    parser.add_argument("sizes", nargs="*", type=int, default=[1_000_000], help="numbers of keys")
+    parser.add_argument("--only", choices=PARTS, action="append", help="may repeat")
+    arguments = parser.parse_args()
+    for keys in arguments.sizes:
+        for part in arguments.only or PARTS:
+            PARTS[part](keys)
 
 
 if __name__ == "__main__":

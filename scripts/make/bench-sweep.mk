@@ -1,4 +1,5 @@
-# `make bench-sweep` times sweeps of 1 and 10 million keys; it needs 3 GB. ARGS="100000 1000000" sets the sizes.
+# `make bench-sweep` times passes over a million keys. ARGS="--only undo 100000 1000000" picks a part and sizes,
+# and EARLIER=PROGRAM adds an earlier version's sweeps.
 
 .PHONY: bench-sweep
 

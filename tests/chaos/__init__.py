@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 
 from support import Proxy
 
-from . import mirror, policy, tasks, workers
+from . import mirror, policy, tasks, undo, workers
 from .faults import ClusterFaults, SentinelFaults
 
 TOPOLOGIES = {"sentinel": SentinelFaults, "cluster": ClusterFaults}
@@ -17,6 +17,7 @@ CREW = [
     workers.Sweeper, tasks.Scheduler, tasks.Scheduler, tasks.Retrier, workers.Tenant, workers.Tenant,
     policy.Guard,
     mirror.Mirror,
+    undo.Archivist,
 ]
 SIGNS_OF_WORK = ["writes acknowledged", "stale keys seen swept", "tasks fired", "tasks answered",
                  "rights checked", "changes mirrored", "mirrored keys compared"]

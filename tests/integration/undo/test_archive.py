@@ -1,18 +1,15 @@
-"""sweep-archive: on disk before it is deleted, and brought back by redis-cli --pipe."""
+"""sweep-archive PATH: one file for all passes, on disk before a key is deleted, and replayed by redis-cli --pipe."""
 
-import contextlib
-import fcntl
 import os
 import resource
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from integration.sweeping.helpers import keys_of, names, plant, restore, settled, wait_until_held_by_a_lock
+from integration.sweeping.helpers import keys_of, names, plant, restore, settled
+from integration.undo.helpers import EVERYTHING, RESTORE, disk_stalled, last_line, restore_file, sweep_value
 from support import ROOT, wait_until
 
-EVERYTHING = ("LCN", "SWEEP", "OLDER-THAN", 0)
 TORN_RECORD = b"*5\r\n$7\r\nRESTORE\r\n$4\r\ntorn\r\n$1\r\n0\r\n$99999\r\n*1\r\n"
 
 
@@ -24,16 +21,6 @@ def archive(tmp_path):
 @pytest.fixture
 def proxy(start_proxy, redis, archive):
     return start_proxy(redis, sweep_archive=archive, sweep_archive_max_key_size="1mb")
-
-
-@contextlib.contextmanager
-def disk_stalled(archive, proxy, client):
-    """Holds a sweep between its DUMP and its write, by the lock that proxies share the file with."""
-    with archive.open("ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        client.send(*EVERYTHING)
-        wait_until_held_by_a_lock(proxy)
-        yield
 
 
 def test_restoring_brings_back_value_expiry_and_database(redis, proxy, client, direct, archive):
@@ -76,12 +63,6 @@ def test_a_key_goes_only_once_on_disk_and_only_if_unchanged(proxy, client, direc
         proxy.call("PROXY", "CONFIG", "SET", "sweep", "k3 never")
     assert client.read() == 1
     assert keys_of(direct) == {"k0", "k1", "k2", "k3"}
-
-
-def test_a_key_too_large_to_archive_stays(proxy, client, direct):
-    client("MSET", "large", b"x" * 2**21, "small", 1)
-    assert (client(*EVERYTHING, "DRYRUN"), client(*EVERYTHING)) == (1, 1)
-    assert keys_of(direct) == {"large"} and proxy.stats()["archive_too_large"] == 1
 
 
 def test_a_key_that_redis_would_not_take_back_stays(start_proxy, start_redis, archive):
@@ -155,19 +136,6 @@ def test_nothing_is_written_to_a_file_that_was_removed_under_the_lock(redis, pro
     assert restore(archive, redis) == 0 and keys_of(direct) == {"k0"}
 
 
-def test_read_archive_restores_the_last_value_of_chosen_keys(redis, proxy, direct, archive, tmp_path):
-    client = proxy.connect(db=2)
-    for value in (b"first", b"last\r\n*2\r\n$6\r\nSELECT\r\n"):
-        client("MSET", "wanted:1", value, "other", value)
-        assert client(*EVERYTHING) == 2
-    archive.write_bytes(archive.read_bytes() + TORN_RECORD)
-    chosen = tmp_path / "chosen.resp"
-    command = [ROOT / "scripts/read_archive.py", archive, "--prefix", "wanted:"]
-    chosen.write_bytes(subprocess.check_output(command))
-    restore(chosen, redis)
-    assert client("MGET", "wanted:1", "other") == [value, None]
-
-
 def test_proxies_share_one_file_which_may_be_moved_away(start_proxy, redis, client, direct, archive):
     other = settled(start_proxy(redis, sweep_archive=archive))
     plant(direct, "early")
@@ -179,3 +147,63 @@ def test_proxies_share_one_file_which_may_be_moved_away(start_proxy, redis, clie
     assert (other(*EVERYTHING, "MATCH", "b*"), client.read()) == (1000, 1000)
     assert restore(archive, redis) == 0 and len(keys_of(direct)) == 2000
     assert restore(moved, redis) == 0 and "early0" in keys_of(direct)
+
+
+def test_a_pass_is_found_behind_a_batch_that_a_crash_tore(proxy, client, direct, archive):
+    plant(direct, "k", 10)
+    client(*EVERYTHING)
+    archive.write_bytes(archive.read_bytes()[:-200])
+    later = sweep_value(client, "later", "x" * 500)
+    assert client(*RESTORE, "PASS", later) == 1 and 0 < client(*RESTORE) < 10
+
+
+def test_a_file_that_was_moved_away_is_named_and_can_be_restored(redis, client, direct, archive):
+    sweep_value(client, "k", 1)
+    moved = archive.rename(archive.with_suffix(".old"))
+    assert str(archive) in client.error(*RESTORE)
+    assert restore_file(redis, moved).returncode == 0 and keys_of(direct) == {"k"}
+
+
+def test_the_copies_of_another_redis_in_the_same_file_stay_out(start_proxy, start_redis, client, archive):
+    other = settled(start_proxy(start_redis(), sweep_archive=archive))
+    sweep_value(client, "ours", 1)
+    sweep_value(other, "theirs", 1)
+    assert client(*RESTORE) == 1 and keys_of(client) == {"ours"}
+    assert "1 passes that this Redis does not list" in last_line(client)
+
+
+def test_the_file_is_read_after_redis_has_lost_everything(proxy, client, direct):
+    sweep_value(client, "k", 1)
+    proxy.kill()
+    direct("FLUSHALL")
+    assert proxy.start().call(*RESTORE) == 1
+
+
+def test_the_file_is_removed_once_all_of_it_is_past_the_retention(client, archive):
+    sweep_value(client, "k", 1)
+    client("PROXY", "CONFIG", "SET", "sweep-archive-retention", "1s")
+    wait_until(lambda: not archive.exists())
+    assert client(*RESTORE) == 0
+
+
+@pytest.mark.parametrize("version", ["0.1", "0.2"])
+def test_an_earlier_versions_file_is_read_and_never_removed(start_proxy, redis, archive, version):
+    stored = (ROOT / f"tests/integration/stored/archive-{version}.resp").read_bytes()
+    archive.write_bytes(stored)
+    proxy = start_proxy(redis, sweep_archive=archive, sweep_archive_retention="1s")
+    client = settled(proxy)
+    assert client(*RESTORE, "PASS", "3a8487ea4d3a", "DRYRUN") == (4 if version == "0.2" else 0)
+    assert (client(*RESTORE), client(*RESTORE, "ALL")) == (4, 1)
+    assert client("MGET", "doc", b"\0\r\n\xff") == [b"last", b"binary"] and client("HGET", "hash", "f") == b"v"
+    assert client("PEXPIRETIME", "lasting") == 99999999999999
+    assert proxy.connect(db=3)("LRANGE", "list", 0, -1) == [b"1", b"2"]
+
+    sweep_value(client, "doc", "latest")
+    assert client(*RESTORE) == 1 and client("GET", "doc") == b"latest"
+    os.utime(archive, (0, 0))
+    old = proxy.state_dir / f"archive/127-0-0-1-{redis.port}/19700101T000000.000Z-{'0' * 12}-{'0' * 12}.resp"
+    old.parent.mkdir(parents=True)
+    old.touch()
+    os.utime(old, (0, 0))
+    wait_until(lambda: proxy.stats()["archive_files_removed"] == 1)
+    assert archive.read_bytes().startswith(stored)
