@@ -2,17 +2,19 @@
 #include "admin/admin.h"
 #include "admin/purge.h"
 #include "archive/archive.h"
+#include "archive/disk.h"
 #include "archive/restore.h"
 #include "base/loop.h"
 #include "console/console.h"
 #include "coord/shared.h"
+#include "feed/feed.h"
 #include "lcn/lcn.h"
 #include "lcn/upkeep.h"
-#include "lifecycle/lifecycle.h"
 #include "net/tls.h"
 #include "periodic.h"
 #include "relay/relay.h"
 #include "report/report.h"
+#include "sweep/sweep.h"
 #include "tasks/tasks.h"
 #include "upstream/facts.h"
 #include "upstream/monitor.h"
@@ -29,14 +31,19 @@ enum {
 static int64_t stop_by_us; /* 0 until a signal asks to stop */
 static int exit_status;
 
+static bool passes_have_ended(void)
+{
+    return !pass_any_is_stopping() && disk_is_idle();
+}
+
 static void stop_when_drained(void *context)
 {
     bool is_late = clock_now_us() >= stop_by_us;
     if (is_late && !relay_is_drained())
         log_warning("some clients were still being served when shutdown-timeout ran out");
-    if (is_late && !lifecycle_is_stopped())
+    if (is_late && !passes_have_ended())
         log_warning("a pass was still in its last step when shutdown-timeout ran out");
-    if (is_late || (relay_is_drained() && lifecycle_is_stopped() && (shared_is_idle() || !facts.reachable)))
+    if (is_late || (relay_is_drained() && passes_have_ended() && (shared_is_idle() || !facts.reachable)))
         loop_stop();
     else
         loop_after(DRAIN_CHECK_US, stop_when_drained, context);
@@ -52,7 +59,9 @@ static void on_stop_signal(evutil_socket_t number, short events, void *context)
     log_info("stopping on SIG%s", sigabbrev_np(number));
     stop_by_us = clock_now_us() + settings->shutdown_timeout_ms * MILLISECOND_US;
     upkeep_stop();
-    lifecycle_stop();
+    background_stop();
+    feed_stop();
+    pass_stop_all("ERR the proxy is shutting down");
     timeouts_stop();
     admin_stop();
     relay_drain();
@@ -122,11 +131,12 @@ static int serve(void)
     monitor_start();
     upkeep_start();
     lcn_start();
-    adopt_start();
-    lifecycle_start();
+    report_start();
+    sweep_start();
     archive_start();
     restore_start();
-    report_start();
+    adopt_start();
+    feed_start();
     timeouts_start();
     if (!admin_start() || !console_start() || !relay_start())
         return 1;

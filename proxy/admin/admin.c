@@ -3,7 +3,6 @@
 #include "admin/config.h"
 #include "admin/endpoint.h"
 #include "admin/info.h"
-#include "admin/output_files.h"
 #include "admin/sampling.h"
 #include "admin/slowlog.h"
 #include "admin/timely_counts.h"
@@ -127,7 +126,6 @@ static void note_start(struct request *request, const struct command *command, s
 bool admin_start(void)
 {
     metrics_start();
-    output_files_watch();
     verb_add("PROXY", subcommands, COUNT_OF(subcommands));
     relay_observe(note_start, slowlog_note_finish);
     return endpoint_start();

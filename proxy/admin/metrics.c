@@ -1,13 +1,14 @@
 #include "admin/metrics.h"
 
 #include "admin/verdict.h"
+#include "archive/archive.h"
 #include "base/loop.h"
 #include "base/stats.h"
-#include "feed/changes.h"
-#include "lifecycle/lifecycle.h"
+#include "feed/feed.h"
 #include "relay/relay.h"
 #include "settings/settings.h"
 #include "stamp/memory.h"
+#include "sweep/sweep.h"
 #include "upstream/commands.h"
 #include "upstream/facts.h"
 #include "upstream/topology.h"
@@ -103,14 +104,20 @@ static void list_upstream(const struct metrics_report *report)
              "an allkeys policy can evict tasks and stamps; use noeviction or volatile-*");
 }
 
+static void list_sweeper(const struct metrics_report *report)
+{
+    sweep_list_metrics(report);
+    archive_list_metrics(report);
+}
+
 static void list_timeouts(const struct metrics_report *report)
 {
     timeouts_list_metrics(report, report->context);
 }
 
 const struct section metric_sections[] = {
-    {"Server", list_server},        {"Clients", list_clients},           {"Upstream", list_upstream},
-    {"Stamps", stamp_list_metrics}, {"Sweeper", lifecycle_list_metrics}, {"Timeouts", list_timeouts},
-    {"Changes", changes_metrics},   {"Health", verdict_list_metrics},
+    {"Server", list_server},        {"Clients", list_clients},        {"Upstream", list_upstream},
+    {"Stamps", stamp_list_metrics}, {"Sweeper", list_sweeper},        {"Timeouts", list_timeouts},
+    {"Changes", feed_list_metrics}, {"Health", verdict_list_metrics},
 };
 const size_t metric_section_count = COUNT_OF(metric_sections);

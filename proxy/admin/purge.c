@@ -2,9 +2,7 @@
 
 #include "base/log.h"
 #include "coord/peers.h"
-#include "pass/keyspace.h"
-#include "pass/runner.h"
-#include "pass/stage.h"
+#include "pass/walk.h"
 #include "upstream/facts.h"
 
 #include <inttypes.h>
@@ -60,25 +58,24 @@ static const struct stage handling = {
 };
 
 /* Keys are found by their prefix, so those of a later version go too. */
-static void on_listed(struct walk *walk, const redisReply *reply)
+static void on_listed(struct walk *walk)
 {
     struct own_key_name tasks = own_key(OWN_TASKS, NO_SLOT);
-    const redisReply *keys = keyspace_page(walk, reply);
-    for (size_t i = 0; i < value_count(keys); i++) {
-        struct slice key = value_bytes(value_at(keys, i));
-        if (slice_starts_with(key, state == DELETING ? SLICE(OWN_PREFIX) : slice_of(tasks.text)))
-            batch_add(&walk->step.keys, key);
-    }
-    stage_run(walk, &handling, &walk->step.keys);
+    struct slice prefix = state == DELETING ? SLICE(OWN_PREFIX) : slice_of(tasks.text);
+    struct batch *keys = &walk->step.keys;
+    for (size_t i = 0; i < keys->count; i++)
+        keys->at[i].unwanted = !slice_starts_with(keys->at[i].key, prefix);
+    batch_prune(keys);
+    stage_run(walk, &handling, keys);
 }
 
 static void step(struct walk *walk)
 {
     walk->time_percent = 100; /* the operator is waiting */
-    keyspace_list(walk, on_listed);
+    walk_list_keys(walk, on_listed);
 }
 
-static void on_databases(void *context, struct databases databases, const char *error);
+static void start_pass(void);
 
 static void on_walked(int64_t count)
 {
@@ -92,7 +89,7 @@ static void on_walked(int64_t count)
              count, count == 1 ? "" : "s");
     } else {
         state = DELETING;
-        keyspace_survey(on_databases, NULL);
+        start_pass();
     }
 }
 
@@ -100,28 +97,17 @@ static void on_pass_ended(struct pass *pass)
 {
     if (pass->error)
         fail("%s", pass->error);
-    else if (pass->skipped > 0)
+    else if (pass->skipped + pass->slots_skipped > 0)
         fail("a slot is being moved");
     else
         on_walked(pass->affected);
 }
 
-static const struct pass_kind kind = {
-    .name = "purge", .outcome = "found", .step = step, .release = on_pass_ended};
-
-static void on_databases(void *context, struct databases databases, const char *error)
+static void start_pass(void)
 {
-    (void)context;
-    if (error) {
-        fail("%s", error);
-    } else if (databases.count == 0) {
-        on_walked(0);
-    } else {
-        struct options options = options_default();
-        struct pass *pass = runner_start(&kind, &options);
-        for (size_t i = 0; i < databases.count; i++)
-            runner_add_walk(pass, databases.at[i].node, databases.at[i].db);
-    }
+    static const struct pass_kind kind = {
+        .name = "purge", .outcome = "found", .lists_own_keys = true, .step = step, .release = on_pass_ended};
+    pass_walk_all_databases(pass_start(&kind, NULL, false));
 }
 
 static void on_peers(void *context, struct peers peers, const char *error)
@@ -133,7 +119,7 @@ static void on_peers(void *context, struct peers peers, const char *error)
         fail("another proxy is running against this Redis. Stop every proxy first");
     } else {
         state = COUNTING_TASKS;
-        keyspace_survey(on_databases, NULL);
+        start_pass();
     }
 }
 

@@ -1,4 +1,4 @@
--- What the scripts of proxy/lifecycle share.
+-- What the scripts of passes share.
 --#include "stamp/format.lua"
 -- luacheck: push ignore 211
 local now_ms, now_us = read_clock()

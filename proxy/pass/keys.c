@@ -5,9 +5,8 @@
  * times a second, and after the last. It hands on only the keys of slots that were at rest every time, and
  * those slots are then covered. When all walks have ended and slots remain, they go round again for these
  * alone, on whichever master has them now. A slot that keeps moving is left alone, and the pass says so. */
-#include "pass/keyspace.h"
+#include "pass/keys.h"
 
-#include "base/gather.h"
 #include "base/glob.h"
 
 #include <stdlib.h>
@@ -119,17 +118,12 @@ static bool is_due(struct walk *walk, struct slice key)
     return true;
 }
 
-const redisReply *keyspace_page(struct walk *walk, const redisReply *reply)
-{
-    int64_t cursor = value_integer(value_at(reply, 0));
-    walk->step.reached = (struct position){.cursor = cursor, .finished = cursor == 0};
-    return value_at(reply, 1);
-}
-
-void keyspace_read(struct walk *walk, const redisReply *reply)
+static void read_page(struct walk *walk, const redisReply *reply)
 {
     const struct pass *pass = walk->pass;
-    const redisReply *keys = keyspace_page(walk, reply);
+    const redisReply *keys = value_at(reply, 1);
+    int64_t cursor = value_integer(value_at(reply, 0));
+    walk->step.reached = (struct position){.cursor = cursor, .finished = cursor == 0};
     for (size_t i = 0; i < value_count(keys); i++) {
         struct slice key = value_bytes(value_at(keys, i));
         if (own_key_is(key) && !pass->kind->lists_own_keys)
@@ -140,7 +134,7 @@ void keyspace_read(struct walk *walk, const redisReply *reply)
     }
 }
 
-void keyspace_list(struct walk *walk, walk_reader reader)
+static void list_page(struct walk *walk, walk_reader reader)
 {
     const struct listing *listing = walk->step.listing;
     struct control_call call = {.script = listing ? listing->script : &list_script, .probe = true};
@@ -154,7 +148,7 @@ void keyspace_list(struct walk *walk, walk_reader reader)
 
 static void on_listed(struct walk *walk, const redisReply *reply)
 {
-    keyspace_read(walk, reply);
+    read_page(walk, reply);
     if (walk->step.listing)
         walk->step.checked = value_integer(value_at(reply, 2));
     walk->step.after_listing(walk);
@@ -166,7 +160,7 @@ static void on_slots_checked(struct walk *walk, const redisReply *nodes)
         walk->step.reached.finished = true;
         walk_advance(walk);
     } else {
-        keyspace_list(walk, on_listed);
+        list_page(walk, on_listed);
     }
 }
 
@@ -178,7 +172,7 @@ void walk_list_keys_by(struct walk *walk, const struct listing *listing, walk_ac
         (!walk->slots || clock_now_us() - walk->slots_checked_us >= CHECK_SLOTS_EVERY_US))
         check_slots(walk, on_slots_checked);
     else
-        keyspace_list(walk, on_listed);
+        list_page(walk, on_listed);
 }
 
 void walk_list_keys(struct walk *walk, walk_action then)
@@ -281,78 +275,4 @@ void keys_end_coverage(struct pass *pass)
         free(coverage);
     }
     pass->coverage = NULL;
-}
-
-/* Which databases there are */
-
-struct survey {
-    struct gather gather;
-    struct databases databases;
-    char *error;
-    keyspace_surveyed done;
-    void *context;
-};
-
-struct question {
-    struct survey *survey;
-    struct node *node;
-};
-
-/* The number after `name` in a line like "db3:keys=7,expires=2,avg_ttl=0", or -1. */
-static int64_t number_after(struct slice line, const char *name)
-{
-    const char *at = memmem(line.data, line.size, name, strlen(name));
-    return at ? strtoll(at + strlen(name), NULL, 10) : -1;
-}
-
-static void add_databases(struct databases *databases, struct node *node, struct slice info)
-{
-    for (struct slice line; slice_split(&info, '\n', &line);) {
-        if (!slice_starts_with(line, SLICE("db")))
-            continue;
-        databases->at = alloc_resize(databases->at, (databases->count + 1) * sizeof *databases->at);
-        databases->at[databases->count++] = (struct database){
-            .node = node,
-            .db = (int)number_after(line, "db"),
-            .keys = number_after(line, "keys="),
-            .expiring = number_after(line, ",expires="),
-        };
-    }
-}
-
-static void on_info(void *context, const redisReply *reply)
-{
-    struct question question = *(struct question *)context;
-    free(context);
-    struct survey *survey = question.survey;
-    if (!value_is_error(reply))
-        add_databases(&survey->databases, question.node, value_bytes(reply));
-    else if (!survey->error)
-        survey->error = alloc_printf("%s", reply->str);
-    gather_arrive(&survey->gather);
-}
-
-static void on_surveyed(struct gather *gather)
-{
-    struct survey *survey = CONTAINER_OF(gather, struct survey, gather);
-    survey->done(survey->context, survey->databases, survey->error);
-    free(survey->databases.at);
-    free(survey->error);
-    free(survey);
-}
-
-void keyspace_survey(keyspace_surveyed done, void *context)
-{
-    struct survey *survey = alloc_zeroed(sizeof *survey);
-    *survey = (struct survey){.done = done, .context = context};
-    gather_begin(&survey->gather, on_surveyed);
-    for (size_t i = 0; i < topology_master_count(); i++) {
-        struct question *question = alloc_zeroed(sizeof *question);
-        *question = (struct question){survey, topology_master(i)};
-        struct control_call call = {.node = question->node, .slot = NO_SLOT, .probe = true};
-        call.words = WORDS("INFO", "keyspace");
-        gather_expect(&survey->gather);
-        control_send(&call, on_info, question);
-    }
-    gather_end(&survey->gather);
 }

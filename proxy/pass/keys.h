@@ -9,21 +9,3 @@ void keys_finish_walk(struct walk *walk);
 bool keys_walk_moved_slots(struct pass *pass);
 /* Counts the slots and keys that were left alone, and frees pass->coverage. */
 void keys_end_coverage(struct pass *pass);
-
-/* A database that is not empty, on one master. The counts include the proxy's own keys. */
-struct database {
-    struct node *node;
-    int db;
-    int64_t keys, expiring;
-};
-
-struct databases {
-    struct database *at;
-    size_t count;
-};
-
-/* The list lives until this returns. `error` is NULL, or why some master's databases are missing from it. */
-typedef void (*keyspace_surveyed)(void *context, struct databases databases, const char *error);
-
-/* Asks every master. */
-void keyspace_survey(keyspace_surveyed done, void *context);

@@ -5,7 +5,9 @@
 #include "pass/history.h"
 #include "pass/keys.h"
 #include "pass/stats.h"
+#include "resp/info.h"
 #include "settings/line.h"
+#include "upstream/masters.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -192,8 +194,6 @@ static void free_pass(struct pass *pass)
     LL_FOREACH_SAFE (pass->walks, walk, next)
         walk_free(walk);
     timer_free(pass->review);
-    free((char *)pass->options.match.data);
-    free((char *)pass->options.prefix.data);
     free((char *)pass->match.data);
     free(pass->archive);
     free(pass->command);
@@ -350,24 +350,42 @@ void pass_walk_database(struct pass *pass, int db)
         pass_add_walk(pass, topology_master(i), db);
 }
 
+static bool ask_for_databases(void *pass, struct control_call *call)
+{
+    (void)pass;
+    call->probe = true;
+    call->words = WORDS("INFO", "keyspace");
+    return true;
+}
+
 /* A master that has no keys in a database gets its walk too, since slots may move to it. */
-static void on_databases(void *context, struct databases databases, const char *error)
+static void walk_databases(void *context, struct node *master, const redisReply *reply)
+{
+    (void)master;
+    struct pass *pass = context;
+    int db;
+    int64_t keys;
+    for (struct slice info = value_bytes(reply); !pass->stopping && info_next_database(&info, &db, &keys);) {
+        const struct walk *walk;
+        LL_SEARCH_SCALAR(pass->walks, walk, db, db);
+        if (!walk)
+            pass_walk_database(pass, db);
+    }
+}
+
+static void on_all_databases(void *context, const char *error)
 {
     struct pass *pass = context;
     pass->is_surveying = false;
     if (error)
         pass_note_error(pass, error);
-    for (size_t i = 0; i < databases.count && !pass->stopping; i++) {
-        const struct walk *walk;
-        LL_SEARCH_SCALAR(pass->walks, walk, db, databases.at[i].db);
-        if (!walk)
-            pass_walk_database(pass, databases.at[i].db);
-    }
     timer_start(pass->review, 0);
 }
 
 void pass_walk_all_databases(struct pass *pass)
 {
+    static const struct masters_question question = {ask_for_databases, walk_databases,
+                                                     .done = on_all_databases};
     pass->walks_all_databases = pass->is_surveying = true;
-    keyspace_survey(on_databases, pass);
+    masters_ask(&question, pass);
 }

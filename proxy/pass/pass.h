@@ -17,7 +17,7 @@
 
 #include "base/identity.h"
 #include "base/loop.h"
-#include "pass/options.h"
+#include "verb/verb.h"
 
 struct pass;
 struct walk;
@@ -29,7 +29,6 @@ struct pass_kind {
     bool is_upkeep;      /* the proxy's care for its own data, which is neither logged nor listed */
     bool only_looks;     /* it writes nothing, and half a result is of no use */
     bool lists_own_keys; /* walk_list_keys gives it the proxy's keys too */
-    bool walks_stamps;   /* so its progress is measured against their number, not the keys' */
     bool is_sweep;       /* it counts in the statistics of sweep passes */
     size_t state_size;   /* of pass->state */
     size_t walk_size;    /* of each walk->own */
@@ -63,7 +62,6 @@ struct pass {
     struct request *request; /* NULL if no client waits; such a pass is paced, and retries a failed step */
     void *state;             /* the kind's own, zeroed at the start */
     struct walk *walks;
-    struct options options; /* only for a pass from runner.h */
 
     /* The kind keeps these up to date. */
     int64_t affected;

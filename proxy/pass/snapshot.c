@@ -20,6 +20,5 @@ struct snapshot snapshot_of(const redisReply *reply)
         .current = value_integer(value_at(reply, 1)),
         .counter = value_integer(value_at(reply, 2)),
         .key_count = value_integer(value_at(reply, 3)),
-        .stamp_count = value_integer(value_at(reply, 4)),
     };
 }

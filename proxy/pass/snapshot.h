@@ -8,7 +8,6 @@ struct snapshot {
     int64_t current; /* no earlier write has a higher number, and no later one a lower */
     int64_t counter; /* 0 in a Cluster, which has no one counter */
     int64_t key_count;
-    int64_t stamp_count; /* an estimate in a Cluster */
 };
 
 struct control_call snapshot_call(struct node *node, int db);

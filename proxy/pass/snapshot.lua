@@ -2,6 +2,6 @@
 --#include "upstream/prelude.lua"
 --#include "pass/common.lua"
 local stamps, key_count = KEYS[1], call('DBSIZE')
-if not stamps then return {now_ms, now_us, 0, key_count, key_count} end
+if not stamps then return {now_ms, now_us, 0, key_count} end
 local counter = read_counter(stamps)
-return {now_ms, counter, counter, key_count, count_stamps(stamps)}
+return {now_ms, counter, counter, key_count}

@@ -211,7 +211,7 @@ static void on_snapshot(struct walk *walk, const redisReply *reply)
 {
     walk->snapshot = snapshot_of(reply);
     pace_note_clock(walk->node, walk->snapshot.now_ms * MILLISECOND_US);
-    walk->size = walk->walks_stamps ? walk->snapshot.stamp_count : walk->snapshot.key_count;
+    walk->size = walk->snapshot.key_count;
     walk->state = WALK_QUEUED;
     pass_review(walk->pass);
 }
@@ -225,7 +225,6 @@ struct walk *walk_new(struct pass *pass, struct node *node, int db)
         .db = db,
         .own = pass->kind->walk_size > 0 ? alloc_zeroed(pass->kind->walk_size) : NULL,
         .state = node && !pass->stopping ? WALK_STARTING : WALK_QUEUED,
-        .walks_stamps = pass->kind->walks_stamps,
         .position = first_position(),
         .step_size = PACE_FIRST_STEP_SIZE,
         .pause = timer_new(on_pause_over, walk),

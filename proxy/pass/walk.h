@@ -25,21 +25,11 @@ enum walk_state {
     WALK_ENDED,
 };
 
-/* What a sweep is going through. */
-enum position_part {
-    PART_UNCHOSEN,
-    PART_STAMPS,
-    PART_DEAD_STAMPS, /* only to drop those, and then through the keys */
-    PART_KEYS,
-};
-
 /* How far a walk has come. A kind with a source of its own gives the fields before `finished` their meaning.
  */
 struct position {
-    enum position_part part;
     int slot;       /* NO_SLOT outside a Cluster */
     int64_t cursor; /* in that slot's hash */
-    int width;      /* how many more slots the next step may enter */
     bool finished;
 };
 
@@ -78,7 +68,6 @@ struct walk {
     /* A step may set these. */
     int64_t size;         /* how many there are to check, for its progress. At first, the database's keys */
     int64_t time_percent; /* 0 for a part of sweep-time-percent; else the walk has this share for itself */
-    bool walks_stamps;    /* as its kind does, unless whoever adds it says otherwise */
 
     /* The rest is this folder's own. */
     bool is_paced; /* it runs with no client waiting for it */
@@ -149,5 +138,3 @@ void walk_queue_again(struct walk *walk, int64_t pause_us);
 /* Cuts a pause short. */
 void walk_wake(struct walk *walk);
 void walk_free(struct walk *walk);
-
-#define walk_size(walk) ((walk)->size)

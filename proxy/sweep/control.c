@@ -1,5 +1,5 @@
 /* control.c: LCN STATUS, LCN PASSES and LCN STOP. pass/history.c says how they reach every proxy's passes. */
-#include "sweep/control.h"
+#include "sweep/sweep.h"
 
 #include "base/gather.h"
 #include "base/log.h"
@@ -253,7 +253,7 @@ static void lcn_resume(struct request *request)
     holds_resume(on_resumed, request);
 }
 
-void sweep_control_start(void)
+void control_start(void)
 {
     static const struct argument count[] = {
         {NULL, ARGUMENT_INTEGER, "n", .flags = ARGUMENT_OPTIONAL, .least = 1}, {0}};

@@ -7,6 +7,7 @@
 #include "sweep/holds.h"
 #include "sweep/rehearse.h"
 #include "sweep/rules.h"
+#include "use/exists.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -308,6 +309,9 @@ static const struct subcommand subcommands[] = {
 void sweep_start(void)
 {
     verb_add("LCN", subcommands, COUNT_OF(subcommands));
+    control_start();
+    holds_start();
+    exists_start();
     rules_start();
     publish_start();
     background_start();

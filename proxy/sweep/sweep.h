@@ -32,6 +32,7 @@ void background_stop(void);
 /* For this folder */
 
 void background_start(void);
+void control_start(void);
 
 /* Starts a sweep by the proposal, without walks. `ended`, if set, runs last. NULL if the request is refused.
  */

@@ -1,4 +1,0 @@
-/* output_files.h: archive.c has taken this over. */
-#pragma once
-
-#define output_files_watch() ((void)0)

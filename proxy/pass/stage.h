@@ -1,4 +1,0 @@
-/* stage.h: new code uses walk.h. */
-#pragma once
-
-#include "pass/walk.h"

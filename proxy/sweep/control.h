@@ -1,4 +1,0 @@
-/* control.h: the subcommands of LCN that show and stop passes. */
-#pragma once
-
-void sweep_control_start(void);
