@@ -1,7 +1,6 @@
 #include "relay/relay.h"
 
-#include "relay/commands/client_list.h"
-#include "relay/serve/dispatch.h"
+#include "relay/commands/commands.h"
 #include "relay/serve/serve.h"
 
 bool relay_start(void)

@@ -1,6 +1,6 @@
 #include "upstream/monitor.h"
 
-#include "net/resolver.h"
+#include "net/dial.h"
 #include "settings/settings.h"
 #include "upstream/connection.h"
 #include "upstream/control.h"

@@ -1,6 +1,6 @@
 #include "verb/verb.h"
 
-#include "relay/commands/transaction.h"
+#include "relay/commands/commands.h"
 #include "relay/forward/forward.h"
 #include "relay/pool/pool.h"
 

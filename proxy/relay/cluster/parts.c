@@ -1,6 +1,5 @@
 #include "relay/cluster/parts.h"
 
-#include "relay/cluster/merge.h"
 #include "relay/forward/forward.h"
 #include "resp/reply_framer.h"
 #include "upstream/topology.h"

@@ -2,7 +2,10 @@
  * client's queue, so it is stamped, ordered and redirected like any other. */
 #pragma once
 
+#include "base/buffer.h"
+#include "relay/core/handling.h"
 #include "relay/core/request.h"
+#include "upstream/commands.h"
 
 struct parts;
 
@@ -23,3 +26,13 @@ void parts_answer_merged(struct request *whole, enum merge how, struct args repl
 
 /* Splits a command whose keys are in several slots. False unless the server's tips say that it can be. */
 bool split_start(struct request *request, struct args keys);
+
+/* merge.c: making one reply of those that several masters gave to one command, or to its parts. */
+
+/* The merge that the server's tip asks for. False if the tip says that only special knowledge would do. */
+bool merge_by_tip(const struct command *command, enum merge *how);
+
+/* There is at least one reply. Uses up the slices in `replies`. */
+void merge_replies(enum merge how, struct args command, struct args replies, struct buffer *out);
+/* Its case for INFO. `chosen` is one of the replies. */
+void merge_info(struct slice chosen, struct args replies, struct buffer *out);

@@ -1,10 +1,7 @@
-#include "relay/cluster/route.h"
+#include "relay/cluster/cluster.h"
 
 #include "relay/cluster/parts.h"
-#include "relay/cluster/spread.h"
-#include "relay/cluster/subscriptions.h"
 #include "relay/forward/forward.h"
-#include "relay/forward/writes.h"
 #include "relay/pool/dedicated.h"
 #include "upstream/topology.h"
 

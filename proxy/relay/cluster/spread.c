@@ -1,9 +1,7 @@
-#include "relay/cluster/spread.h"
+#include "relay/cluster/cluster.h"
 
-#include "relay/cluster/merge.h"
 #include "relay/cluster/parts.h"
-#include "relay/commands/client_list.h"
-#include "relay/commands/hide.h"
+#include "relay/commands/commands.h"
 #include "relay/forward/forward.h"
 #include "upstream/topology.h"
 

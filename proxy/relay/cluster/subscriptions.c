@@ -1,9 +1,7 @@
-#include "relay/cluster/subscriptions.h"
+#include "relay/cluster/cluster.h"
 
 #include "relay/cluster/parts.h"
-#include "relay/cluster/spread.h"
-#include "relay/commands/client_list.h"
-#include "relay/commands/pushes.h"
+#include "relay/commands/commands.h"
 #include "relay/forward/forward.h"
 #include "relay/pool/dedicated.h"
 #include "settings/settings.h"

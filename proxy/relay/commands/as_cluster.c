@@ -1,8 +1,8 @@
 /* The CLUSTER command, and the three with which a client steers a Cluster's node. Where the proxy offers a
  * Cluster it describes one of a single master, itself, which has every slot. Otherwise these commands are
  * refused as a standalone server refuses them. */
+#include "relay/commands/commands.h"
 #include "relay/commands/disguise.h"
-#include "relay/commands/hide.h"
 #include "upstream/control.h"
 
 #include <limits.h>

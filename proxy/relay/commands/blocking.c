@@ -2,7 +2,7 @@
  * nothing more is popped for it. Redis drops a reply that it had just made for such a connection, though. So
  * at a stop, when the client is still there, a pop is ended by CLIENT UNBLOCK instead: it then has either an
  * element, which the client gets, or an error. */
-#include "relay/commands/blocking.h"
+#include "relay/commands/commands.h"
 
 #include "base/log.h"
 #include "relay/forward/forward.h"

@@ -1,4 +1,4 @@
-#include "relay/commands/client_list.h"
+#include "relay/commands/commands.h"
 
 #include "base/identity.h"
 #include "net/socket.h"

@@ -5,13 +5,12 @@
  * true reply. The client then moves to that session. On a dedicated connection each is simply forwarded, and
  * its reply proves which session the connection is in. Either way a change is noted only once Redis accepts
  * it. */
-#include "relay/commands/handshake.h"
+#include "relay/commands/commands.h"
 
 #include "relay/commands/disguise.h"
-#include "relay/commands/transaction.h"
 #include "relay/forward/forward.h"
-#include "relay/pool/auth.h"
 #include "relay/pool/dedicated.h"
+#include "relay/pool/pool.h"
 #include "upstream/topology.h"
 
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "relay/commands/hide.h"
+#include "relay/commands/commands.h"
 
 #include "base/loop.h"
 #include "relay/commands/disguise.h"

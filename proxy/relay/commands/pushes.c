@@ -1,8 +1,7 @@
-#include "relay/commands/pushes.h"
+#include "relay/commands/commands.h"
 
 #include "base/slice.h"
 #include "net/socket.h"
-#include "relay/commands/hide.h"
 #include "relay/forward/forward.h"
 #include "relay/pool/dedicated.h"
 #include "settings/settings.h"

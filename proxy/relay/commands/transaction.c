@@ -7,11 +7,9 @@
  * node. Redis checks a command's words and the user's rights before it redirects, so a redirect there counts
  * as QUEUED. That node then refuses EXEC and has run nothing, and the transaction is sent again where it
  * belongs. A watch cannot be moved: a transaction that has one fails as if the watched key had changed. */
-#include "relay/commands/transaction.h"
+#include "relay/commands/commands.h"
 
 #include "relay/forward/forward.h"
-#include "relay/forward/outage.h"
-#include "relay/forward/writes.h"
 #include "relay/pool/dedicated.h"
 #include "upstream/topology.h"
 

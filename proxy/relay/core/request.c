@@ -1,6 +1,6 @@
 #include "relay/core/request.h"
 
-#include "relay/core/memory.h"
+#include "relay/core/client.h"
 #include "resp/reply_framer.h"
 #include "upstream/connection.h"
 

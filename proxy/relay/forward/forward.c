@@ -12,9 +12,7 @@
  * replies.c has the way back, and outage.c what happens while Redis is away. */
 #include "relay/forward/forward.h"
 
-#include "relay/forward/outage.h"
 #include "relay/forward/steps.h"
-#include "relay/forward/writes.h"
 #include "relay/pool/dedicated.h"
 #include "upstream/errors.h"
 #include "upstream/topology.h"

@@ -8,7 +8,7 @@
  *
  * After upstream-wait the client is told LOADING, which libraries retry, and is closed. A command that was
  * sent never comes here: its outcome is unknown, so its client is closed without a reply. */
-#include "relay/forward/outage.h"
+#include "relay/forward/forward.h"
 
 #include "relay/pool/pool.h"
 #include "settings/settings.h"

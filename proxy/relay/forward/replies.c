@@ -2,11 +2,9 @@
  * stamp may have been lost meanwhile, which holds the reply until the stamp is made again. For a client that
  * reads slowly, Redis is read more slowly too, where nobody else waits. */
 #include "base/log.h"
-#include "relay/core/memory.h"
+#include "relay/core/client.h"
 #include "relay/forward/forward.h"
-#include "relay/forward/outage.h"
 #include "relay/forward/steps.h"
-#include "relay/forward/writes.h"
 #include "relay/pool/dedicated.h"
 #include "settings/settings.h"
 

@@ -1,4 +1,4 @@
-#include "relay/forward/writes.h"
+#include "relay/forward/forward.h"
 
 #include "base/health.h"
 #include "base/own_prefix.h"

@@ -1,7 +1,6 @@
-#include "relay/pool/auth.h"
+#include "relay/pool/pool.h"
 
 #include "net/socket.h"
-#include "relay/pool/pool.h"
 #include "settings/settings.h"
 #include "upstream/facts.h"
 #include "upstream/topology.h"

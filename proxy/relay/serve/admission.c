@@ -1,9 +1,9 @@
-#include "relay/serve/admission.h"
+#include "relay/serve/serve.h"
 
 #include "base/identity.h"
 #include "base/stats.h"
-#include "relay/forward/outage.h"
-#include "relay/pool/auth.h"
+#include "relay/forward/forward.h"
+#include "relay/pool/pool.h"
 #include "settings/settings.h"
 #include "upstream/connection.h"
 #include "upstream/facts.h"
