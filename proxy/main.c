@@ -18,6 +18,7 @@
 #include "tasks/tasks.h"
 #include "upstream/facts.h"
 #include "upstream/monitor.h"
+#include "use/use.h"
 
 #include <event2/event.h>
 #include <signal.h>
@@ -43,7 +44,8 @@ static void stop_when_drained(void *context)
         log_warning("some clients were still being served when shutdown-timeout ran out");
     if (is_late && !passes_have_ended())
         log_warning("a pass was still in its last step when shutdown-timeout ran out");
-    if (is_late || (relay_is_drained() && passes_have_ended() && (shared_is_idle() || !facts.reachable)))
+    if (is_late || (relay_is_drained() && passes_have_ended() && use_is_stopped() &&
+                    (shared_is_idle() || !facts.reachable)))
         loop_stop();
     else
         loop_after(DRAIN_CHECK_US, stop_when_drained, context);
@@ -130,6 +132,7 @@ static int serve(void)
     handle_signals();
     monitor_start();
     upkeep_start();
+    use_start();
     lcn_start();
     report_start();
     sweep_start();

@@ -16,6 +16,10 @@
 #include "upstream/facts.h"
 #include "upstream/key_watch.h"
 #include "upstream/monitor.h"
+#include "use/holds.h"
+#include "use/last_use.h"
+#include "use/look.h"
+#include "use/use.h"
 
 enum {
     TICK_MS = 100,
@@ -43,6 +47,11 @@ static const struct chore {
     {100, ALWAYS, .run = leases_tend, .also_in = 1 << RUN_RESTORE},
     {100, WRITABLE, .run = history_tend, .also_in = 1 << RUN_RESTORE},
     {1000, READABLE, .run = publish_tend},
+    {.condition = READABLE, .run_for_master = look_at_facts},
+    {100, READABLE, .run = look_at_changed_clients},
+    {1000, READABLE, .run = use_note_blocked_readers},
+    {AFTER_CHECK, READABLE, .run = last_use_follow_servers},
+    {1000, WRITABLE, .run = holds_tend},
     {100, WRITABLE, .run = background_tend},
     {AFTER_CHECK, ALWAYS, .run = background_check_rules},
     {1000, ALWAYS, .run = traffic_sample},

@@ -11,7 +11,7 @@
 
 #include "lcn/tidy.h"
 #include "stamp/stamp.h"
-#include "sweep/holds.h"
+#include "use/holds.h"
 #include "use/idle_clock.h"
 #include "verb/verb.h"
 

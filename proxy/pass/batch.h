@@ -16,6 +16,8 @@ struct row {
     int kept;    /* an enum kept_reason; see sweep/rehearse.h */
     int type;    /* an enum key_type, and its memory: only after a rehearsal */
     int64_t bytes;
+    int64_t used_ms, recorded_ms; /* its last use as far as is known, and the one that is stored; or 0 */
+    enum use_elsewhere use;
     struct limits limits;    /* that a sweep's script must find the key within */
     struct rule_stats *rule; /* that they come from, or NULL */
     size_t place;            /* where its owner had it before the batch was sorted */

@@ -1,18 +1,7 @@
 #include "pass/limits.h"
 
-#include "use/idle_clock.h"
-
 #include <inttypes.h>
 #include <sys/param.h>
-
-const char *limits_refusal(const struct conditions *conditions)
-{
-    if (conditions->lag != CONDITION_UNSET && topology_is_cluster())
-        return "LAG needs one counter, which a Cluster does not have; use OLDER-THAN";
-    if (conditions->unused_for_ms != CONDITION_UNSET && !idle_clock_runs())
-        return "UNUSED-FOR " IDLE_CLOCK_MISSING;
-    return NULL;
-}
 
 struct limits limits_of(const struct conditions *conditions, const struct snapshot *snapshot)
 {
@@ -71,10 +60,16 @@ bool limits_are_met_by_none(const struct limits *limits)
 
 void limits_encode(const struct limits *limits, struct words *words)
 {
-    struct buffer text = {0};
-    buffer_printf(&text, "%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64,
-                  limits->above, limits->below, limits->written_by_ms, limits->unused_ms, limits->unstamped,
-                  limits->doubts_stamps);
+    /* In a Cluster nearly every key is a group of its own, and most have the same limits. */
+    static struct limits last;
+    static struct buffer text;
+    if (buffer_size(&text) == 0 || memcmp(limits, &last, sizeof last) != 0) {
+        int64_t numbers[sizeof last / sizeof(int64_t)];
+        memcpy(numbers, limits, sizeof numbers);
+        last = *limits;
+        buffer_free(&text);
+        for (size_t i = 0; i < COUNT_OF(numbers); i++)
+            buffer_printf(&text, "%" PRId64 " ", numbers[i]);
+    }
     words_add(words, buffer_slice(&text));
-    buffer_free(&text);
 }

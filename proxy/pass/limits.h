@@ -4,6 +4,39 @@
 #include "pass/snapshot.h"
 #include "settings/condition.h"
 
+enum {
+    THINNING_SLACK_MS = 3600000, /* see use/reads.h */
+};
+
+/* Whether a clock that shows the moment at which its key was loaded makes the key count as used then. */
+enum load_counts {
+    LOAD_COUNTS,
+    LOAD_COUNTS_UNRECORDED, /* only if the key has no stored last use */
+    LOAD_COUNTS_NEVER,
+};
+
+/* What a script must know of its server to read the idle clock; see use/use.h. Times are the server's Unix
+ * times, and 0 stands for none. */
+struct use_terms {
+    int64_t blind_ms;          /* a key may have been used this late without its clock showing it */
+    int64_t recorded_blind_ms; /* the same for one that has a stored last use */
+    int64_t loaded_from_s, loaded_until_s;
+    int64_t load_counts;
+    int64_t started_s;  /* only if an LFU policy may have left something in the clocks since */
+    int64_t seen_ms;    /* by when it had ended then */
+    int64_t ticking_ms; /* when the clock was last seen to start */
+    int64_t thinned_ms;
+    int64_t doubted_until_ms; /* an earlier stamp may have missed a write */
+    int64_t streams_are_awaited;
+};
+
+/* What only a replica or this proxy knows against deleting a key. */
+enum use_elsewhere {
+    USE_NONE,
+    USE_ON_REPLICA,
+    USE_IN_USE, /* it was read during a save, or a reader is blocked on it */
+};
+
 struct limits {
     int64_t above, below; /* the LCN lies strictly between these */
     int64_t written_by_ms;
@@ -12,11 +45,12 @@ struct limits {
     /* 1 if a key must stay that a write without a stamp could have reached: a condition on writes, without
      * TRUST-STAMPS. */
     int64_t doubts_stamps;
+    struct use_terms use; /* filled in last, by use_add_terms */
 };
 
 #define LIMITS_MET_BY_NONE ((struct limits){.above = -1, .below = 0})
 
-/* Ask limits_refusal and the holds first: see verdict.h. */
+/* Ask the holds first: see use/holds.h. */
 struct limits limits_of(const struct conditions *conditions, const struct snapshot *snapshot);
 /* The narrowest limits that every stamp within either of these meets. */
 struct limits limits_join(struct limits a, struct limits b);
@@ -25,6 +59,3 @@ struct limits limits_meet(struct limits a, struct limits b);
 bool limits_are_met_by_none(const struct limits *limits);
 /* Adds them as the one word that limits.lua reads. */
 void limits_encode(const struct limits *limits, struct words *words);
-
-/* NULL, or why this Redis cannot judge the conditions. */
-const char *limits_refusal(const struct conditions *conditions);

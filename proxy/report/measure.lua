@@ -48,18 +48,16 @@ local function measure(key, row, written_ms, verdict)
 end
 
 local left_alone = each_group(5, function(group)
-    local keys, verdicts = group.keys, {}
-    local stamps
-    if has_rules then
-        verdicts, stamps = verdicts_of(group)
-    else
-        stamps = read_stamps(group.stamps, keys)
-    end
+    local keys, verdicts, stamps, uses = group.keys, {}, nil, {}
+    if has_rules then verdicts, stamps = verdicts_of(group) end
+    if asks_for_idle_times or not has_rules then stamps, uses = read_stamps(group.stamps, keys, asks_for_idle_times) end
     if has_sizes == nil then try_commands(keys[1]) end
     for i = 1, #keys do
         local key, stamp, lcn, written_ms = keys[i], stamps[i], nil, nil
         if stamp then lcn, written_ms = unpack_stamp(stamp) end
-        if not meets or meets(key, lcn, written_ms, stamp) then
+        local is_within, verdict = true, nil
+        if meets then is_within, verdict = meets(key, lcn, written_ms, stamp, uses[i]) end
+        if is_within and verdict ~= 'last_use' then
             measure(key, group.offset + i - 1, written_ms, verdicts[i])
         else
             if not lcn then unstamped = unstamped + 1 end

@@ -12,17 +12,19 @@
 #include "report/measure.h"
 #include "report/page.h"
 #include "resp/info.h"
-#include "sweep/holds.h"
 #include "sweep/job_queues.h"
-#include "sweep/verdict.h"
+#include "sweep/sweep.h"
 #include "upstream/facts.h"
 #include "upstream/masters.h"
 #include "upstream/monitor.h"
 #include "upstream/topology.h"
+#include "use/holds.h"
 #include "use/idle_clock.h"
+#include "use/use.h"
 
 #include <endian.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     FAMILIES_IN_JSON = 200,
@@ -77,11 +79,23 @@ static struct measurement read_measurement(struct slice fields)
     };
 }
 
-static struct ruling ruling_of(const struct walk *walk, struct slice key)
+static struct judge judge_of(const struct walk *walk)
 {
-    struct proposal rules = PROPOSAL(BY_OWN_RULES);
+    static struct proposal rules;
+    rules = PROPOSAL(BY_OWN_RULES);
     rules.rehearses = true;
-    return verdict_ruling(&(struct judge){&rules, walk->node, walk->db, &walk->snapshot}, key);
+    return (struct judge){&rules, walk->node, walk->db, &walk->snapshot};
+}
+
+/* Takes in a later use that the master's clock does not show. False if the key then fails the conditions. */
+static bool add_use_elsewhere(const struct walk *walk, const struct row *row, struct measurement *measurement)
+{
+    if (row->used_ms == 0)
+        return true;
+    int64_t unused_ms = MAX(walk->snapshot.now_ms - row->used_ms, 0);
+    measurement->idle_seconds = MIN(measurement->idle_seconds, (unused_ms + 999) / 1000);
+    measurement->rules_would_delete &= row->use == USE_NONE;
+    return unused_ms >= findings_of(walk)->conditions.unused_for_ms;
 }
 
 static void on_queues_known(void *context, const char *error)
@@ -91,9 +105,14 @@ static void on_queues_known(void *context, const char *error)
     struct queue_key *keys = ((struct measured *)walk->own)->keys;
     for (size_t i = 0; i < measured->count && !error; i++) {
         struct measurement measurement = read_measurement(measured->at[i].detail);
+        if (!add_use_elsewhere(walk, &measured->at[i], &measurement)) {
+            findings_add(findings_of(walk), keys[i].name, NULL);
+            continue;
+        }
         measurement.queue_system = keys[i].system;
         if (keys[i].system && measurement.rules_would_delete) {
-            const struct sourced_rule *rule = ruling_of(walk, keys[i].name).proposer;
+            struct judge judge = judge_of(walk);
+            const struct sourced_rule *rule = verdict_ruling(&judge, keys[i].name).proposer;
             measurement.rules_would_delete = rule && job_queues_is_named_by(&keys[i], rule->rule->pattern);
         }
         findings_add(findings_of(walk), keys[i].name, &measurement);
@@ -106,8 +125,9 @@ static void on_queues_known(void *context, const char *error)
         walk_advance(walk);
 }
 
-static void recognise_queues(struct walk *walk)
+static void recognise_queues(void *context)
 {
+    struct walk *walk = context;
     const struct batch *measured = &walk->step.carried;
     struct queue_key *keys = alloc_zeroed((measured->count + 1) * sizeof *keys);
     ((struct measured *)walk->own)->keys = keys;
@@ -115,6 +135,11 @@ static void recognise_queues(struct walk *walk)
         keys[i] = (struct queue_key){.name = measured->at[i].key,
                                      .type = read_measurement(measured->at[i].detail).type};
     job_queues_recognise(keys, measured->count, walk->db, on_queues_known, walk);
+}
+
+static void ask_replicas(struct walk *walk)
+{
+    use_ask(walk->node, walk->db, &walk->step.carried, recognise_queues, walk);
 }
 
 static void on_measured(struct walk *walk, const redisReply *reply)
@@ -126,6 +151,7 @@ static void on_measured(struct walk *walk, const redisReply *reply)
         if (fields.size >= MEASUREMENT_SIZE && field_of(fields, FIELD_ROW) == (int64_t)row) {
             batch_add_with_detail(&walk->step.carried, keys->at[row].key,
                                   (struct slice){fields.data, MEASUREMENT_SIZE});
+            walk->step.carried.at[walk->step.carried.count - 1].limits = keys->at[row].limits;
             fields = slice_from(fields, MEASUREMENT_SIZE);
         } else {
             findings_add(findings, keys->at[row].key, NULL);
@@ -141,6 +167,7 @@ static void add_terms(const struct walk *walk, struct words *words)
     const struct findings *findings = findings_of(walk);
     if (conditions_any(&findings->conditions)) {
         struct limits limits = limits_of(&findings->conditions, &walk->snapshot);
+        use_add_terms(&limits, walk->node, walk->db, SLICE(""), true);
         limits_encode(&limits, words);
     } else {
         words_add_text(words, "");
@@ -154,7 +181,7 @@ static const struct stage measuring = {
     .script = &measure_script,
     .add_terms = add_terms,
     .read = on_measured,
-    .then = recognise_queues,
+    .then = ask_replicas,
 };
 
 static void on_rights_known(void *context, const char *refusal, const char *error)
@@ -166,8 +193,9 @@ static void on_rights_known(void *context, const char *refusal, const char *erro
         return;
     }
     findings_of(walk)->is_partial |= refusal != NULL;
+    struct judge judge = judge_of(walk);
     for (size_t i = 0; i < keys->count && findings_of(walk)->has_rules; i++)
-        keys->at[i].limits = ruling_of(walk, keys->at[i].key).limits;
+        verdict_apply(&judge, &keys->at[i]);
     batch_sort(keys);
     stage_run(walk, &measuring, keys);
 }
@@ -184,10 +212,16 @@ static void step(struct walk *walk)
 
 /* The pass */
 
+static void add_caveat(void *findings, const char *sentence)
+{
+    buffer_printf(&((struct findings *)findings)->caveats, "%s\n", sentence);
+}
+
 static void add_hold_caveats(struct findings *findings)
 {
     struct buffer holds = {0};
-    holds_describe(&holds);
+    holds_list_caveats(findings->db, &findings->conditions, add_caveat, findings);
+    holds_describe_stop(&holds);
     if (buffer_size(&holds) > 0)
         buffer_printf(&findings->caveats, "Deleting is held back: %.*s\n", (int)buffer_size(&holds),
                       buffer_slice(&holds).data);
@@ -331,13 +365,22 @@ static void on_info_right_known(void *report, const char *refusal)
         monitor_check_then(on_facts_fresh, report);
 }
 
+/* A report is never refused, so after an error it goes by what is known already. */
+static void on_holds_known(void *context, const char *error)
+{
+    (void)error;
+    struct report *report = context;
+    struct words info = WORDS("INFO", "memory", "keyspace");
+    verb_ask(report->request, &info, on_info_right_known, report);
+}
+
 static void lcn_report(struct request *request)
 {
     struct conditions conditions;
     if (!given_conditions(request, &conditions))
         return;
-    if (limits_refusal(&conditions)) {
-        request_fail(request, "ERR %s", limits_refusal(&conditions));
+    if (holds_refusal(&conditions)) {
+        request_fail(request, "ERR %s", holds_refusal(&conditions));
         return;
     }
     if (reports_running == MOST_REPORTS) {
@@ -354,8 +397,7 @@ static void lcn_report(struct request *request)
                      .match = given_text(request, "MATCH", SLICE("*")),
                      .conditions = conditions},
     };
-    struct words info = WORDS("INFO", "memory", "keyspace");
-    verb_ask(request, &info, on_info_right_known, report);
+    sweep_refresh(BY_OWN_RULES, on_holds_known, report);
 }
 
 void report_start(void)

@@ -33,6 +33,7 @@ static const struct {
     [KEPT_HELD] = {"hold", "under a hold"},
     [KEPT_WRITTEN] = {"written"},
     [KEPT_USED] = {"used"},
+    [KEPT_LAST_USE] = {"last-use", "whose stored last use is too recent"},
     [KEPT_UNSTAMPED] = {"unstamped", .sentence = "It has no stamp, and its rule does not say UNSTAMPED."},
     [KEPT_DAMAGED] = {"damaged-stamp", .sentence = "Its stamp is damaged, so its age is unknown."},
     [KEPT_DOUBTED] =
@@ -56,6 +57,11 @@ static const struct {
 
 static struct account rehearsed;
 static int64_t rehearsed_keys;
+
+enum kept_reason kept_for_use(enum use_elsewhere use)
+{
+    return use == USE_ON_REPLICA ? KEPT_ON_REPLICA : use == USE_IN_USE ? KEPT_IN_USE : KEPT_NOT;
+}
 
 const char *kept_name(enum kept_reason reason)
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "pass/limits.h"
 #include "pass/stats.h"
 #include "resp/value.h"
 
@@ -15,7 +16,7 @@ enum kept_reason {
     KEPT_SPECIFIC, /* a more specific rule, or another proxy's */
     KEPT_TASK_QUEUE,
     KEPT_JOB_QUEUE,
-    KEPT_REFUSED, /* see limits_refusal */
+    KEPT_REFUSED, /* see holds_refusal */
     KEPT_WAITING, /* for the counter to reach a rule's BELOW */
     KEPT_HELD,
 
@@ -23,6 +24,7 @@ enum kept_reason {
     KEPT_GONE,
     KEPT_WRITTEN,
     KEPT_USED,
+    KEPT_LAST_USE,
     KEPT_UNSTAMPED,
     KEPT_DAMAGED,
     KEPT_DOUBTED,
@@ -39,6 +41,8 @@ enum kept_reason {
     KEPT_REASON_COUNT,
 };
 
+/* Why a key stays that use.h has found in use, or KEPT_NOT. */
+enum kept_reason kept_for_use(enum use_elsewhere use);
 /* A word for LCN PLAN, and a sentence for LCN EXPLAIN. Either is NULL for a reason that it does not show. */
 const char *kept_name(enum kept_reason reason);
 const char *kept_sentence(enum kept_reason reason);

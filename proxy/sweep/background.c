@@ -1,6 +1,6 @@
 /* background.c: the pass by this proxy's rules, which runs when it starts and sweep-interval after each ends.
  *
- *     RESTING -> REFRESHING -> QUEUING -> SWEEPING -> RESTING
+ *     RESTING -> REFRESHING -> QUEUING -> SWEEPING -> RECORDING -> RESTING
  *
  * A proxy without a rule that deletes stays at rest, and sends Redis nothing. Whatever keeps one from
  * sweeping, other than Redis being away, is reported as health. */
@@ -9,9 +9,10 @@
 #include "base/health.h"
 #include "coord/lease.h"
 #include "settings/settings.h"
-#include "sweep/holds.h"
 #include "upstream/errors.h"
 #include "upstream/facts.h"
+#include "use/holds.h"
+#include "use/last_use.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -28,7 +29,8 @@ static enum state {
     REFRESHING, /* the rules and the holds */
     QUEUING,    /* for the lease, since one proxy at a time sweeps */
     SWEEPING,
-    STOPPED, /* for good */
+    RECORDING, /* the last uses of the keys that are left */
+    STOPPED,   /* for good */
 } state;
 
 static int64_t rested_since_us, longest_rest_us; /* 0 at the start */
@@ -47,11 +49,11 @@ static void enter(enum state next)
     if (former == STOPPED)
         return;
     state = next;
-    if (former == SWEEPING || next == SWEEPING)
-        holds_note_rules_running(next == SWEEPING);
+    if (former == SWEEPING || former == RECORDING || next == SWEEPING)
+        holds_note_rules_running(next == SWEEPING || next == RECORDING);
     if (next == QUEUING)
         lease_want(&lease);
-    else if (next != SWEEPING)
+    else if (next != SWEEPING && next != RECORDING)
         lease_give_up(&lease);
 }
 
@@ -90,7 +92,7 @@ static void warn_of_idle_rules(const struct walk *walk)
 {
     for (size_t i = 0; i < settings->sweep.count; i++) {
         const struct sweep_rule *rule = &settings->sweep.at[i];
-        const char *refusal = limits_refusal(&rule->conditions);
+        const char *refusal = holds_refusal(&rule->conditions);
         if (!rule_may_delete(rule, walk->db))
             continue;
         if (refusal && is_news(&warned.refused))
@@ -116,7 +118,7 @@ static const char *first_refusal(const struct rule_list *rules)
 {
     const char *refusal = NULL;
     for (size_t i = 0; i < rules->count && !refusal; i++)
-        refusal = limits_refusal(&rules->at[i].conditions);
+        refusal = holds_refusal(&rules->at[i].conditions);
     return refusal;
 }
 
@@ -140,13 +142,24 @@ static bool accepts_rules(const struct settings *candidate, struct buffer *error
 
 /* The states */
 
+static void on_uses_recorded(void *context)
+{
+    (void)context;
+    rest_at_most(INT64_MAX);
+}
+
 static void on_pass_ended(const struct pass *pass)
 {
     running = NULL;
     for (const struct walk *walk = pass->walks; walk && !pass->error; walk = walk->next)
         warn_of_idle_rules(walk);
     report_health(pass->error);
-    rest_at_most(pass->error || !lease_is_held(&lease) ? FAILED_PASS_RETRY_US : INT64_MAX);
+    if (pass->error || !lease_is_held(&lease)) {
+        rest_at_most(FAILED_PASS_RETRY_US);
+    } else if (state != STOPPED) {
+        enter(RECORDING);
+        last_use_pass(on_uses_recorded, NULL);
+    }
 }
 
 static void on_lease(struct lease *changed, const char *error)
@@ -175,7 +188,7 @@ static void on_refreshed(void *context, const char *error)
 
 void background_tend(void)
 {
-    if (state == RESTING && longest_rest_us != RETRY_US)
+    if (state == RECORDING || (state == RESTING && longest_rest_us != RETRY_US))
         sweeper_stats.last_progress_us = loop_now_us();
     int64_t rest_us = MIN(longest_rest_us, settings->sweep_interval_ms * MILLISECOND_US);
     if (state != RESTING || loop_now_us() - rested_since_us < rest_us)

@@ -3,9 +3,8 @@
 
 #include "base/gather.h"
 #include "base/log.h"
-#include "coord/shared.h"
 #include "pass/history.h"
-#include "sweep/holds.h"
+#include "use/holds.h"
 
 #include <stdlib.h>
 
@@ -19,7 +18,6 @@ struct look {
     struct request *request; /* NULL once it is answered */
     void (*answer)(struct request *request, const struct pass_records *records);
     struct timer *patience;
-    struct gather refreshes;
 };
 
 struct stopping {
@@ -40,36 +38,22 @@ static void answer_look(void *context)
     history_free(&records);
 }
 
-static void on_refreshed(struct gather *gather)
+static void on_refreshed(void *context, const char *error)
 {
-    struct look *look = CONTAINER_OF(gather, struct look, refreshes);
+    (void)error;
+    struct look *look = context;
     answer_look(look);
     timer_free(look->patience);
     free(look);
-}
-
-static void on_holds_known(void *context, const char *error)
-{
-    (void)error;
-    gather_arrive(&((struct look *)context)->refreshes);
-}
-
-static void on_shared_known(void *context, const char *error, size_t applied)
-{
-    (void)applied;
-    on_holds_known(context, error);
 }
 
 static void look_at_passes(struct request *request,
                            void (*answer)(struct request *request, const struct pass_records *records))
 {
     struct look *look = alloc_zeroed(sizeof *look);
-    *look = (struct look){request, answer, timer_new(answer_look, look), {0}};
+    *look = (struct look){request, answer, timer_new(answer_look, look)};
     timer_start(look->patience, PATIENCE_US);
-    gather_begin(&look->refreshes, on_refreshed);
-    gather_expect(&look->refreshes);
-    holds_refresh(on_holds_known, look);
-    shared_refresh(on_shared_known, look);
+    holds_refresh(on_refreshed, look);
 }
 
 static void write_text(struct buffer *reply, const char *name, struct slice value)
@@ -228,29 +212,10 @@ static void lcn_stop(struct request *request)
     if (!given(request, "id")) {
         char *why = alloc_printf("the user %.*s sent LCN STOP", SLICE_SHOWN(verb_user(request)));
         gather_expect(&stopping->gather);
-        holds_stop_rules(why, on_stopped, stopping);
+        holds_place(HOLD_STOP, why, on_stopped, stopping);
         free(why);
     }
     history_stop(given_text(request, "id", SLICE("")), on_stopped, stopping);
-}
-
-/* LCN RESUME */
-
-static void on_resumed(void *context, const char *error)
-{
-    struct request *request = context;
-    if (error) {
-        request_fail(request, "%s", error);
-        return;
-    }
-    log_info("LCN RESUME by the user %.*s has ended every hold", SLICE_SHOWN(verb_user(request)));
-    resp_status(&request->reply, "OK");
-    request_finish(request);
-}
-
-static void lcn_resume(struct request *request)
-{
-    holds_resume(on_resumed, request);
 }
 
 void control_start(void)
@@ -266,7 +231,6 @@ void control_start(void)
          "List the running and recent passes of all proxies, newest first."},
         {"STOP", lcn_stop, 0, NEEDS_SWEEPING, id,
          "End that pass; or end all passes on all proxies, and hold the rules until LCN RESUME."},
-        {"RESUME", lcn_resume, 0, NEEDS_SWEEPING, NULL, "End every hold on deleting, on all proxies."},
     };
     verb_add("LCN", rows, COUNT_OF(rows));
     history_start();

@@ -48,10 +48,10 @@ end
 -- Returns the key's proof, expiry and value.
 local function dump(group, i)
     local key = group.keys[i]
-    local idle = idle_seconds(key)
+    local idle, second = idle_seconds(key), clock_second(key)
     local value, expires_at = call('DUMP', key), call('PEXPIRETIME', key)
     local kind = choose_proof(group, i, idle, expires_at, value)
-    local proof = struct.pack(PROOF_FORMAT, kind, idle or 0, now_ms, (forks()))
+    local proof = struct.pack(PROOF_FORMAT, kind, idle or 0, second or 0, now_ms, (forks()))
     bytes_left = bytes_left - #value - KEY_OVERHEAD_BYTES
     return kind == PROOF_BY_CLOCK and proof or proof .. summary_of(value, expires_at), expires_at, value
 end

@@ -11,7 +11,7 @@ local PROOF_SIZE = struct.size(PROOF_FORMAT)
 local MOST_CLOCK_LAG_SECONDS, TOUCH_SLACK_SECONDS = 30, 2
 
 local function policy_has_changed()
-    local sections = setmetatable({archives = false, readers = false}, {__index = function() return true end})
+    local sections = setmetatable({archives = false, readers = false, clients = false}, {__index = function() return true end})
     if db ~= '0' then call('SELECT', '0') end
     local has_changed = shared_has_changed(shared, position, sections)
     if db ~= '0' then call('SELECT', db) end
@@ -26,18 +26,16 @@ local records_changes = feed and feed.stream
 local function allow_for_touches(group)
     for i, proof in ipairs(group.details) do
         if string.byte(proof) == PROOF_BY_VALUE_TOUCHED then
-            local key, _, idle_then, copied_ms = group.keys[i], struct.unpack(PROOF_FORMAT, proof)
+            local key, _, _, second, copied_ms = group.keys[i], struct.unpack(PROOF_FORMAT, proof)
             local idle, seconds = idle_seconds(key), math.floor((now_ms - copied_ms) / 1000)
-            if idle and idle >= seconds - TOUCH_SLACK_SECONDS then
-                idle_times[key] = idle_then + math.floor(now_ms / 1000) - math.floor(copied_ms / 1000)
-            end
+            if idle and idle >= seconds - TOUCH_SLACK_SECONDS then assume_clock_second(key, second) end
         end
     end
 end
 
 -- Returns nil if it cannot tell.
 local function is_as_copied(key, proof)
-    local kind, idle_then, copied_ms, forks_then = struct.unpack(PROOF_FORMAT, proof)
+    local kind, idle_then, _, copied_ms, forks_then = struct.unpack(PROOF_FORMAT, proof)
     if kind ~= PROOF_BY_CLOCK then
         local value = call('DUMP', key)
         return value and summary_of(value, call('PEXPIRETIME', key)) == string.sub(proof, PROOF_SIZE + 1)

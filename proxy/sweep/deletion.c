@@ -6,8 +6,8 @@
 #include "feed/feed.h"
 #include "feed/observer.h"
 #include "sweep/copying.h"
-#include "sweep/holds.h"
-#include "use/idle_clock.h"
+#include "use/holds.h"
+#include "use/use.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -207,21 +207,23 @@ static void record(struct walk *walk)
 /* Clearing. The order matters: the shared state is read after the copies are listed in it, and the rules are
  * applied after every wait. */
 
-static void on_server_checked(struct walk *walk, const redisReply *info)
+static void on_changes_stamped(void *walk, const char *error)
 {
-    idle_clock_observe(walk->node, value_bytes(info));
-    enter(walk, DELETION_DELETING);
-}
-
-static void on_changes_stamped(void *context, const char *error)
-{
-    struct walk *walk = context;
     if (error)
         walk_fail(walk, error);
-    else if (verdict_needs_idle_times(&deletion_of(walk)->proposal))
-        walk_send(walk, &(struct control_call){.words = idle_clock_question()}, on_server_checked);
     else
         enter(walk, DELETION_DELETING);
+}
+
+static void on_use_known(struct walk *walk)
+{
+    struct batch *keys = &((struct deletion_walk *)walk->own)->next;
+    for (size_t i = 0; i < keys->count; i++) {
+        keys->at[i].unwanted = keys->at[i].use != USE_NONE;
+        deletion_of(walk)->account.kept[kept_for_use(keys->at[i].use)] += keys->at[i].unwanted;
+    }
+    batch_prune(keys);
+    observer_drain(walk->node, on_changes_stamped, walk);
 }
 
 static void clear(struct walk *walk);
@@ -239,7 +241,7 @@ static void on_permitted(struct walk *walk)
         return;
     }
     judge_names(walk, &own->next);
-    observer_drain(walk->node, on_changes_stamped, walk);
+    use_confirm(walk, &own->next, on_use_known);
 }
 
 /* How many of the held keys one call should take. */
@@ -382,7 +384,7 @@ static void end_at_quota(struct walk *walk)
     walk->pass->checked += walk->step.checked;
     deletion->has_braked |= holds_rules;
     if (holds_rules)
-        holds_stop_rules(why + strlen("ERR "), on_brake_stored, walk);
+        holds_place(HOLD_MAX_DELETES, why + strlen("ERR "), on_brake_stored, walk);
     else
         walk_end(walk);
     free(why);

@@ -3,9 +3,10 @@
 
 #include "archive/archive.h"
 #include "settings/settings.h"
-#include "sweep/holds.h"
 #include "sweep/job_queues.h"
+#include "use/holds.h"
 #include "use/idle_clock.h"
+#include "use/use.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -28,6 +29,7 @@ enum explain_field {
     EXPLAIN_WRITTEN_MS,
     EXPLAIN_IDLE_SECONDS, /* UNKNOWN if Redis does not say */
     EXPLAIN_SHARES_CLOCK,
+    EXPLAIN_USED_MS, /* the end of the second of its last use, or UNKNOWN */
 };
 
 struct inquiry {
@@ -41,6 +43,7 @@ struct inquiry {
     enum kept_reason kept; /* by what Redis knows */
     int64_t now_ms, lcn, written_ms, idle_seconds, used_ms;
     struct queue_key key;
+    struct batch row; /* the key alone */
 };
 
 /* The verdict */
@@ -73,7 +76,8 @@ static enum kept_reason reason_of(const struct inquiry *inquiry, const struct ru
 
 static bool awaits_time(enum kept_reason kept)
 {
-    return kept == KEPT_NOT || kept == KEPT_WRITTEN || kept == KEPT_USED || kept == KEPT_ON_REPLICA ||
+    return kept == KEPT_NOT || kept == KEPT_WRITTEN || kept == KEPT_USED || kept == KEPT_LAST_USE ||
+           kept == KEPT_IDLE_CLOCK || kept == KEPT_ON_REPLICA ||
            (kept == KEPT_HELD && !holds_rules_are_stopped());
 }
 
@@ -85,10 +89,13 @@ static int64_t due_at(const struct inquiry *inquiry, const struct limits *limits
         return UNKNOWN;
     int64_t due_ms = MAX(inquiry->written_ms, 0) + inquiry->snapshot.now_ms - limits->written_by_ms;
     if (limits->unused_ms > 0) {
-        if (inquiry->shares_clock || inquiry->used_ms == UNKNOWN)
+        if (inquiry->shares_clock || inquiry->idle_seconds == UNKNOWN)
             return UNKNOWN;
-        int64_t believed_ms = MIN(idle_clock_believed_ms(inquiry->judge.node), inquiry->now_ms);
-        due_ms = MAX(due_ms, MAX(inquiry->used_ms, inquiry->now_ms - believed_ms) + limits->unused_ms);
+        struct node *master = inquiry->judge.node;
+        int64_t blind_ms = kept == KEPT_IDLE_CLOCK
+                               ? inquiry->now_ms - MIN(idle_clock_believed_ms(master), inquiry->now_ms)
+                               : idle_clock_held_from_ms(master, inquiry->judge.db);
+        due_ms = MAX(due_ms, MAX(inquiry->used_ms, blind_ms) + limits->unused_ms);
     }
     return kept == KEPT_NOT ? MIN(due_ms, inquiry->now_ms) / 1000 : (due_ms + 999) / 1000;
 }
@@ -128,7 +135,7 @@ static void write_hold(const struct inquiry *inquiry, struct buffer *out)
     if (holds_rules_are_stopped())
         holds_describe_stop(out);
     else
-        holds_describe_idle(inquiry->limits.unused_ms, out);
+        holds_unused_for(inquiry->judge.node, inquiry->judge.db, inquiry->limits.unused_ms, out);
     buffer_printf(out, ".");
 }
 
@@ -151,7 +158,7 @@ static void write_reason(const struct inquiry *inquiry, const struct ruling *rul
         write_job_queue(inquiry, out);
     } else if (kept == KEPT_REFUSED) {
         buffer_printf(out, "Its rule deletes nothing: %s.",
-                      limits_refusal(&ruling->proposer->rule->conditions));
+                      holds_refusal(&ruling->proposer->rule->conditions));
     } else if (kept == KEPT_HELD) {
         write_hold(inquiry, out);
     } else if (kept == KEPT_USED && inquiry->shares_clock) {
@@ -210,16 +217,18 @@ static void answer(struct inquiry *inquiry, const struct ruling *ruling)
     write_text(request, "source", rule ? rule->source->name : NULL);
     request_finish(request);
     buffer_free(&reason);
+    batch_free(&inquiry->row);
     free(inquiry);
 }
 
-/* Asking: the snapshot, the key, and whether it is a job queue's */
+/* Asking: the snapshot, the key, the replicas, and whether it is a job queue's */
 
 static bool has_failed(struct inquiry *inquiry, const char *error)
 {
     if (!error)
         return false;
     request_fail(inquiry->request, "%s", error);
+    batch_free(&inquiry->row);
     free(inquiry);
     return true;
 }
@@ -243,7 +252,17 @@ static int64_t field_of(const struct inquiry *inquiry, const redisReply *reply, 
     return inquiry->exists ? value_integer(value_at(reply, field)) : UNKNOWN;
 }
 
-/* Redis notes only the second of the last use, so that counts from the second's end. */
+static void on_use_known(void *context)
+{
+    struct inquiry *inquiry = context;
+    const struct row *row = inquiry->row.at;
+    if (inquiry->exists && row->used_ms > 0)
+        inquiry->used_ms = MAX(inquiry->used_ms, row->used_ms);
+    if (inquiry->kept == KEPT_NOT)
+        inquiry->kept = kept_for_use(row->use);
+    job_queues_recognise(&inquiry->key, inquiry->exists, inquiry->judge.db, on_all_known, inquiry);
+}
+
 static void on_judged(void *context, const redisReply *reply)
 {
     struct inquiry *inquiry = context;
@@ -257,25 +276,24 @@ static void on_judged(void *context, const redisReply *reply)
     inquiry->written_ms = field_of(inquiry, reply, EXPLAIN_WRITTEN_MS);
     inquiry->idle_seconds = field_of(inquiry, reply, EXPLAIN_IDLE_SECONDS);
     inquiry->shares_clock = field_of(inquiry, reply, EXPLAIN_SHARES_CLOCK) == 1;
-    inquiry->used_ms = inquiry->idle_seconds == UNKNOWN
-                           ? UNKNOWN
-                           : (inquiry->now_ms / 1000 - inquiry->idle_seconds + 1) * 1000;
-    job_queues_recognise(&inquiry->key, inquiry->exists, inquiry->judge.db, on_all_known, inquiry);
+    inquiry->used_ms = field_of(inquiry, reply, EXPLAIN_USED_MS);
+    use_ask(inquiry->judge.node, inquiry->judge.db, &inquiry->row, on_use_known, inquiry);
 }
 
 static void ask_about_key(struct inquiry *inquiry)
 {
-    struct batch batch = {0};
-    inquiry->limits = verdict_apply(&inquiry->judge, batch_add(&batch, inquiry->key.name)).limits;
+    batch_free(&inquiry->row);
+    struct row *row = batch_add(&inquiry->row, inquiry->key.name);
+    inquiry->limits = verdict_apply(&inquiry->judge, row).limits;
+    use_add_terms(&row->limits, inquiry->judge.node, inquiry->judge.db, row->key, true);
     struct control_call call = {.script = &explain_script,
                                 .db = inquiry->judge.db,
-                                .slot = batch.at->slot,
+                                .slot = row->slot,
                                 .follow_ask = true,
                                 .probe = true};
     control_call_add_key(&call, inquiry->key.name);
     words_add_integer(&call.words, archive_is_on() ? archive_max_key_size() : -1);
-    batch_encode(&batch, &call.words);
-    batch_free(&batch);
+    batch_encode(&inquiry->row, &call.words);
     control_send(&call, on_judged, inquiry);
 }
 

@@ -10,10 +10,12 @@ local key, max_size = KEYS[1], tonumber(ARGV[1])
 local key_type = type_of(key)
 if key_type == TYPE_NONE then return {} end
 
-local kept, lcn, written_ms = KEPT_MOVING, nil, nil
+local kept, used_ms, lcn, written_ms = KEPT_MOVING, 0, nil, nil
 each_group(2, function(group)
     local verdicts, stamps = verdicts_of(group)
     kept, lcn, written_ms = reasons[verdicts[1]] or KEPT_DOUBTED, unpack_stamp(stamps[1])
+    local recorded_ms = select(2, read_stamps(group.stamps, {key}, true))[1]
+    used_ms = select(2, pcall(last_use_ms, key, group.limits, written_ms, recorded_ms))
     -- A queue stays however old it gets, which says more than that it is still young.
     if call('HGET', group.queues, key) then kept = KEPT_TASK_QUEUE end
 end)
@@ -21,4 +23,5 @@ if kept == KEPT_NOT and max_size >= 0 and not measure(key, max_size) then kept =
 
 local has_idle_time, idle = pcall(idle_seconds, key)
 idle = has_idle_time and idle
-return {kept, key_type, now_ms, lcn or -1, written_ms or -1, idle or -1, idle and shares_clock(key) and 1 or 0}
+return {kept, key_type, now_ms, lcn or -1, written_ms or -1, idle or -1, idle and shares_clock(key) and 1 or 0,
+    type(used_ms) == 'number' and used_ms > 0 and used_ms or -1}

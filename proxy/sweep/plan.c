@@ -3,9 +3,9 @@
 
 #include "pass/filter.h"
 #include "settings/settings.h"
-#include "sweep/holds.h"
 #include "sweep/rehearse.h"
 #include "sweep/rules.h"
+#include "use/holds.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -188,6 +188,11 @@ PRINTF_LIKE(2) static void add_note(struct notes *notes, const char *format, ...
     buffer_free(&sentence);
 }
 
+static void add_caveat(void *notes, const char *sentence)
+{
+    add_note(notes, "%s", sentence);
+}
+
 static void note_hindrance(const struct plan *plan, const struct tally *tally, struct notes *notes)
 {
     struct proposal alone = PROPOSAL(BY_CONDITIONS);
@@ -200,9 +205,10 @@ static void note_hindrance(const struct plan *plan, const struct tally *tally, s
     }
     if (verdict_hindrance(&(struct judge){.proposal = &alone, .db = tally->db}, &why) != HINDERED_NOT)
         add_note(notes, "%s: %.*s.",
-                 limits_refusal(&alone.conditions) ? "It deletes nothing" : "A hold applies",
+                 holds_refusal(&alone.conditions) ? "It deletes nothing" : "A hold applies",
                  (int)buffer_size(&why), buffer_slice(&why).data);
     buffer_free(&why);
+    holds_list_caveats(tally->db, &tally->conditions, add_caveat, notes);
     if (settings->sweep_dryrun && plan->proposal.proposer == BY_ALL_RULES)
         add_note(notes, "sweep-dryrun is on, so this proxy deletes nothing.");
 }

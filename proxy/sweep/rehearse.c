@@ -3,6 +3,7 @@
 #include "archive/archive.h"
 #include "settings/settings.h"
 #include "sweep/job_queues.h"
+#include "use/use.h"
 
 #include <endian.h>
 #include <stdlib.h>
@@ -46,6 +47,19 @@ static void set_aside(struct walk *walk, struct row *row, enum kept_reason kept)
     row->unwanted = true;
 }
 
+/* Replicas, and reads that the idle clock has yet to show */
+
+static void on_use_known(void *context)
+{
+    struct walk *walk = context;
+    struct batch *keys = &walk->step.keys;
+    for (struct row *row = keys->at; row && row < keys->at + keys->count; row++)
+        if (row->use != USE_NONE)
+            set_aside(walk, row, kept_for_use(row->use));
+    batch_prune(keys);
+    proposal_of(walk)->rehearsed(walk);
+}
+
 /* Job queues */
 
 static void on_queues_known(void *context, const char *error)
@@ -64,6 +78,8 @@ static void on_queues_known(void *context, const char *error)
     batch_prune(keys);
     if (error)
         walk_fail(walk, error);
+    else if (use_matters(keys))
+        use_ask(walk->node, walk->db, keys, on_use_known, walk);
     else
         proposal_of(walk)->rehearsed(walk);
 }
@@ -101,7 +117,7 @@ static int64_t take_integer(struct slice *facts)
 
 static bool is_objection(enum kept_reason kept)
 {
-    return kept == KEPT_WRITTEN || kept == KEPT_USED || kept == KEPT_UNSTAMPED;
+    return kept == KEPT_WRITTEN || kept == KEPT_USED || kept == KEPT_LAST_USE || kept == KEPT_UNSTAMPED;
 }
 
 /* All rows go to step.carried for now, as the stage empties step.keys. */

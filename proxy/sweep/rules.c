@@ -5,6 +5,7 @@
 #include "settings/line.h"
 #include "settings/settings.h"
 #include "upstream/errors.h"
+#include "use/last_use.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -213,9 +214,20 @@ int64_t rules_unused_for_ms(int db, struct slice key)
     return shortest_ms;
 }
 
+/* Proxies keep renewing their entries, which must not make the reads of every key be recorded anew. */
 static void note_change(void)
 {
+    static struct buffer followed;
+    struct buffer texts = {0};
     book.is_current = false;
+    const struct rule_index *rules = rules_in_force();
+    for (size_t i = 0; i < rules->count; i++)
+        if (rules->at[i].rule->conditions.unused_for_ms > 0)
+            buffer_printf(&texts, "%s\n", rules->at[i].rule->text.data);
+    if (!slice_equal(buffer_slice(&texts), buffer_slice(&followed)))
+        last_use_follow_rules((struct use_rules){rules_unused_for_ms, rules_longest_unused_for_ms});
+    buffer_free(&followed);
+    followed = texts;
 }
 
 /* Which proxies are running */
@@ -256,6 +268,7 @@ void rules_find_running(shared_done done, void *context)
 
 void rules_start(void)
 {
+    note_change();
     settings_on_change(note_change);
     shared_on_change(RULES_SECTION, note_change);
 }

@@ -4,10 +4,10 @@
 #include "archive/sweep_log.h"
 #include "settings/settings.h"
 #include "sweep/deletion.h"
-#include "sweep/holds.h"
 #include "sweep/rehearse.h"
 #include "sweep/rules.h"
-#include "use/exists.h"
+#include "use/holds.h"
+#include "use/use.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -173,25 +173,18 @@ static void on_all_known(void *context, const char *error, size_t applied)
     refresh.done(refresh.context, error);
 }
 
-static void on_rules_known(void *context, const char *error, size_t applied)
+static void on_holds_known(void *context, const char *error)
 {
     const struct refresh *refresh = context;
     if (!error && refresh->proposer == BY_ALL_RULES && rules_have_other_proposers())
         rules_find_running(on_all_known, context);
     else
-        on_all_known(context, error, applied);
-}
-
-static void on_holds_known(void *context, const char *error)
-{
-    if (error)
         on_all_known(context, error, 0);
-    else
-        shared_refresh(on_rules_known, context);
 }
 
 static void on_published(void *context)
 {
+    use_note_blocked_readers();
     holds_refresh(on_holds_known, context);
 }
 
@@ -210,7 +203,7 @@ bool sweep_read_proposal(struct request *request, struct proposal *proposal)
     proposal->limit = given_integer(request, "LIMIT", proposal->limit);
     if (!given_conditions(request, &proposal->conditions))
         return false;
-    const char *problem = limits_refusal(&proposal->conditions);
+    const char *problem = holds_refusal(&proposal->conditions);
     if (given(request, "RULES") && conditions_any(&proposal->conditions))
         problem = "syntax error, RULES takes no condition: the rules have their own";
     else if (given(request, "ABOVE") && (given(request, "RULES") || proposal->conditions.unstamped))
@@ -310,8 +303,6 @@ void sweep_start(void)
 {
     verb_add("LCN", subcommands, COUNT_OF(subcommands));
     control_start();
-    holds_start();
-    exists_start();
     rules_start();
     publish_start();
     background_start();
@@ -330,6 +321,7 @@ void sweep_list_metrics(const struct metrics_report *report)
     COUNTER("sweep_passes_failed", sweeper->passes_failed, "Passes that an error ended.");
     COUNTER("keys_swept", sweeper->keys_swept, "Keys deleted.");
     account_list_metrics(report);
+    holds_list_metrics(report);
     COUNTER("sweep_bytes_freed", sweeper->bytes_freed, "Memory of the deleted keys, by Redis's estimate.");
     COUNTER("stamps_checked", sweeper->stamps_checked, "Keys whose stamps sweeps and rehearsals looked for.");
     COUNTER("stamps_damaged", sweeper->stamps_damaged,

@@ -22,6 +22,10 @@
 void sweep_start(void);
 void sweep_list_metrics(const struct metrics_report *report);
 
+/* Brings the rules and the holds up to date, so that what another proxy has just stored binds what follows.
+ * For BY_ALL_RULES it also finds out which proxies run. `done` never runs before this returns. */
+void sweep_refresh(enum proposer proposer, void (*done)(void *context, const char *error), void *context);
+
 /* Periodic: starts the background pass when it is due. */
 void background_tend(void);
 /* Periodic: reports rules that this Redis cannot judge. */
@@ -39,9 +43,6 @@ void control_start(void);
 struct pass *sweep_pass(const struct proposal *proposal, struct request *request,
                         void (*ended)(const struct pass *pass));
 
-/* Brings the rules and the holds up to date, so that what another proxy has just stored binds what follows.
- * For BY_ALL_RULES it also finds out which proxies run. `done` never runs before this returns. */
-void sweep_refresh(enum proposer proposer, void (*done)(void *context, const char *error), void *context);
 /* Reads MATCH, ABOVE, LIMIT, RULES and the conditions, of which the request's subcommand may take any. If
  * they are wrong it finishes the request, and returns false. The match points into the request. */
 MUST_CHECK bool sweep_read_proposal(struct request *request, struct proposal *proposal);

@@ -2,9 +2,9 @@
 
 #include "base/glob.h"
 #include "settings/settings.h"
-#include "sweep/holds.h"
 #include "sweep/rules.h"
-#include "use/idle_clock.h"
+#include "use/holds.h"
+#include "use/use.h"
 
 #include <sys/param.h>
 
@@ -39,7 +39,7 @@ static bool rules_are_held(const struct proposal *proposal)
 
 static bool awaits_idle_clock(const struct judge *judge, const struct conditions *conditions)
 {
-    return conditions->unused_for_ms > 0 && conditions->unused_for_ms > idle_clock_believed_ms(judge->node);
+    return holds_unused_for(judge->node, judge->db, conditions->unused_for_ms, NULL);
 }
 
 /* A key written since the snapshot has a higher number or, if the database was flushed, a later time. */
@@ -61,7 +61,7 @@ static struct ruling ruling_of(const struct judge *judge, const struct sourced_r
 {
     const struct conditions *conditions = rule ? &rule->rule->conditions : &judge->proposal->conditions;
     struct ruling ruling = {.proposer = rule, .limits = LIMITS_MET_BY_NONE};
-    if (limits_refusal(conditions))
+    if (holds_refusal(conditions))
         ruling.kept = KEPT_REFUSED;
     else if (rule && verdict_awaits_counter(conditions, judge->snapshot))
         ruling.kept = KEPT_WAITING;
@@ -198,6 +198,8 @@ struct ruling verdict_apply(const struct judge *judge, struct row *row)
 {
     struct ruling ruling = verdict_ruling(judge, row->key);
     row->limits = ruling.limits;
+    if (ruling.kept == KEPT_NOT)
+        use_add_terms(&row->limits, judge->node, judge->db, row->key, judge->proposal->rehearses);
     row->rule = ruling.kept == KEPT_NOT && judge->proposal->proposer == BY_OWN_RULES
                     ? rule_stats_of(verdict_deleting_rule(&ruling)->rule->text)
                     : NULL;
@@ -230,20 +232,15 @@ struct limits verdict_widest_limits(const struct judge *judge)
     return widest;
 }
 
-bool verdict_needs_idle_times(const struct proposal *proposal)
-{
-    return proposal->conditions.unused_for_ms > 0 || rules_longest_unused_for_ms() > 0;
-}
-
 static bool hinders(const struct judge *judge, const struct conditions *conditions, struct buffer *why)
 {
-    const char *refusal = limits_refusal(conditions);
+    const char *refusal = holds_refusal(conditions);
     if (!refusal && !awaits_idle_clock(judge, conditions))
         return false;
     if (why && refusal)
         buffer_printf(why, "%s", refusal);
     else if (why)
-        holds_describe_idle(conditions->unused_for_ms, why);
+        holds_unused_for(judge->node, judge->db, conditions->unused_for_ms, why);
     return true;
 }
 

@@ -60,7 +60,7 @@ struct ruling verdict_ruling(const struct judge *judge, struct slice key);
 struct slice verdict_pattern(const struct judge *judge, const struct ruling *ruling);
 /* The rule by which the key would go: of the proposer and a later rule of its list, the stricter. */
 const struct sourced_rule *verdict_deleting_rule(const struct ruling *ruling);
-/* Gives a row its limits and its rule, and returns the ruling. */
+/* Gives a row its limits, with what is known of the server, and its rule, and returns the ruling. */
 struct ruling verdict_apply(const struct judge *judge, struct row *row);
 /* Makes a batch ready for verdict.lua: removes the keys that are kept by name, gives each of the others its
  * limits, and sorts them. `kept` is NULL, or KEPT_REASON_COUNT counts to which the removed keys are added. */
@@ -71,8 +71,6 @@ const struct rule_index *verdict_proposing_rules(const struct proposal *proposal
 bool verdict_may_propose(const struct proposal *proposal, const struct sourced_rule *rule, int db);
 /* Limits that every key which could be deleted meets. */
 struct limits verdict_widest_limits(const struct judge *judge);
-/* Whether any rule that could have a say asks for idle times. */
-bool verdict_needs_idle_times(const struct proposal *proposal);
 
 enum hindrance {
     HINDERED_NOT,

@@ -1,0 +1,79 @@
+#include "use/events.h"
+
+#include "base/loop.h"
+#include "coord/shared.h"
+#include "resp/info.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define SECTION "events"
+
+static struct record {
+    const char *name;
+    int64_t noted_ms; /* by this proxy */
+    int64_t stored_ms;
+} records[EVENT_COUNT] = {
+    [EVENT_SCRIPT] = {"script"},
+    [EVENT_READS_THINNED] = {"reads-thinned"},
+    [EVENT_READS_LOST] = {"reads-lost"},
+    [EVENT_CLOCKS_TRUSTED] = {"clocks-trusted"},
+};
+
+static void read_times(void)
+{
+    for (struct record *record = records; record < records + EVENT_COUNT; record++) {
+        const struct shared_entry *entry = shared_find(SECTION, slice_of(record->name));
+        if (!entry || !slice_to_integer(entry->value, &record->stored_ms))
+            record->stored_ms = 0;
+    }
+}
+
+void events_start(void)
+{
+    shared_on_change(SECTION, read_times);
+}
+
+int64_t event_time_ms(enum event_kind event)
+{
+    return MAX(records[event].noted_ms, records[event].stored_ms);
+}
+
+static void store(const struct record *record)
+{
+    char *time = alloc_printf("%" PRId64, record->noted_ms);
+    shared_write(&(struct shared_change){SECTION, slice_of(record->name), .value = slice_of(time)}, 1, NULL,
+                 NULL);
+    free(time);
+}
+
+void event_note(enum event_kind event, int64_t time_ms)
+{
+    if (time_ms <= event_time_ms(event))
+        return;
+    records[event].noted_ms = time_ms;
+    store(&records[event]);
+}
+
+void events_store(void)
+{
+    for (const struct record *record = records; record < records + EVENT_COUNT; record++)
+        if (record->noted_ms > record->stored_ms)
+            store(record);
+}
+
+int64_t server_time_ms(struct slice info)
+{
+    int64_t time_ms = info_integer(info, "server_time_usec") / MILLISECOND_US;
+    return time_ms > 0 ? time_ms : shared_now_ms();
+}
+
+bool stored_numbers_take(struct slice *text, int64_t *const *numbers, size_t count)
+{
+    struct slice word;
+    for (size_t i = 0; i < count; i++)
+        if (!slice_split(text, ' ', &word) || !slice_to_integer(word, numbers[i]))
+            return false;
+    return true;
+}

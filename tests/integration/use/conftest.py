@@ -1,0 +1,1 @@
+from integration.sweeping.conftest import client, server  # noqa: F401
