@@ -7,7 +7,7 @@
 #                               and each enumerator on a line of its own. A literal is a number or a "string".
 #                               The value replaces the name, so a constant costs a script nothing.
 #
-# Comment lines and indentation are dropped, because EVAL hashes the whole text on every call. So that errors can
+# Comment lines and most spaces are dropped, because EVAL hashes the whole text on every call. So that errors can
 # still name their place, the literal goes on behind a NUL with each line's origin: see upstream/script.c.
 set -eu
 
@@ -39,16 +39,22 @@ function read_constant(line,    name, value) {
     if (value ~ /^(-?[0-9.]+|0x[0-9a-fA-F]+|"[^"]*")$/) constants[name] = value ~ /^-/ ? "(" value ")" : value
 }
 
+# Takes the spaces out of the punctuation between two words, unless that would start a comment or a string.
+function squeeze(gap) {
+    if (!listing && gap ~ /[^ ]/ && gap !~ /- +-|\[ +\[/) gsub(/ /, "", gap)
+    return gap
+}
+
 # Strings, comments and fields are left as they are.
 function fill_in(line,    done, token) {
     while (match(line, /--.*|"([^"\\]|\\.)*"|\047([^\047\\]|\\.)*\047|\.\.|[.:]?[A-Za-z0-9_]+/)) {
         token = substr(line, RSTART, RLENGTH)
-        done = done substr(line, 1, RSTART - 1)
+        done = done squeeze(substr(line, 1, RSTART - 1))
         line = substr(line, RSTART + RLENGTH)
         if (token in constants) token = line ~ /^(\.\.|:)/ ? "(" constants[token] ")" : constants[token]
         done = done token
     }
-    return done line
+    return done squeeze(line)
 }
 
 function emit(line, path, number) {
