@@ -10,7 +10,7 @@ CFLAGS ?= -O2 -g -flto=auto
 # For a second make: use every core, unless the first was told how many to use.
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-LIBRARIES := libevent_core libevent_extra libevent_openssl hiredis openssl jansson
+LIBRARIES := libevent_core libevent_extra libevent_openssl hiredis openssl jansson glib-2.0
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 PROJECT_CFLAGS = -std=c11 -D_GNU_SOURCE -DLCNPROXY_VERSION='"$(VERSION)"' -pthread -Iproxy -I$(BUILD)/lua \
 	$(WARNINGS) $(shell pkg-config --cflags $(LIBRARIES))

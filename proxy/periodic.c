@@ -13,6 +13,7 @@
 #include "stamp/memory.h"
 #include "sweep/rules.h"
 #include "sweep/sweep.h"
+#include "tasks/tasks.h"
 #include "upstream/facts.h"
 #include "upstream/key_watch.h"
 #include "upstream/monitor.h"
@@ -60,6 +61,8 @@ static const struct chore {
     {100, READABLE, .run = upkeep_meet_masters},
     {100, ALWAYS, .run = archive_tend},
     {AFTER_CHECK, ALWAYS, .run = restore_file_when_ready, .also_in = 1 << RUN_RESTORE},
+    {.condition = READABLE, .run_for_master = timeouts_review_master},
+    {5000, READABLE, .run = timeouts_revisit},
 };
 
 static int64_t due_us[COUNT_OF(chores)];

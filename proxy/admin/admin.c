@@ -5,7 +5,6 @@
 #include "admin/info.h"
 #include "admin/sampling.h"
 #include "admin/slowlog.h"
-#include "admin/timely_counts.h"
 #include "admin/verdict.h"
 #include "coord/peers.h"
 #include "relay/relay.h"
@@ -36,7 +35,7 @@ static void proxy_stats(struct request *request)
     if (!info_check(sections_asked(request), &error))
         request_fail(request, "ERR %.*s", (int)buffer_size(&error), buffer_slice(&error).data);
     else if (info_wants(sections_asked(request), "timeouts"))
-        timely_counts_read(stats_counted, request);
+        task_counts_read(false, stats_counted, request);
     else
         stats_counted(request, NULL);
     buffer_free(&error);

@@ -1,7 +1,6 @@
 #include "admin/endpoint.h"
 
 #include "admin/prometheus.h"
-#include "admin/timely_counts.h"
 #include "admin/verdict.h"
 #include "net/http.h"
 #include "settings/settings.h"
@@ -26,7 +25,7 @@ static void handle(struct evhttp_request *request)
 {
     struct slice path = http_path(request);
     if (slice_equal(path, SLICE("/metrics")))
-        timely_counts_read(send_metrics, request);
+        task_counts_read(true, send_metrics, request);
     else if (slice_equal(path, SLICE("/healthz")))
         send_health(request);
     else if (slice_equal(path, SLICE("/livez")))

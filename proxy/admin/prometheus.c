@@ -71,7 +71,10 @@ static void add_metric(struct buffer *out, const struct metric *metric)
         free(label);
     } else if (metric->label) {
         char *label = label_new(metric->label, metric->label_value);
-        buffer_printf(out, "%s{%s} %.15g\n", name, label, metric->number);
+        buffer_printf(out, "%s{", name);
+        if (metric->db)
+            buffer_printf(out, "db=\"%d\",", *metric->db);
+        buffer_printf(out, "%s} %.15g\n", label, metric->number);
         free(label);
     } else {
         buffer_printf(out, "%s %.15g\n", name, metric->number);

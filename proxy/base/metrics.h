@@ -24,6 +24,7 @@ struct metric {
     const char *label;
     struct slice label_value; /* any bytes, but different in each part */
     size_t index;
+    const int *db; /* if set, a second label */
 };
 
 struct metrics_report {

@@ -95,6 +95,7 @@ struct settings {
     struct args timeout_captures;
     int64_t timeout_max_payload;
     bool timeout_dispatch;
+    bool timeout_allow_eviction;
 };
 
 extern const struct settings *settings;

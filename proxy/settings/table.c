@@ -145,6 +145,8 @@ const struct setting setting_table[] = {
      "The largest payload that a task may carry.", "1", "64mb"},
     {"timeout-dispatch", &kind_switch, AT(timeout_dispatch), "yes", CHANGE_LIVE,
      .help = "With no, this proxy delivers no tasks, and they wait in Redis."},
+    {"timeout-allow-eviction", &kind_switch, AT(timeout_allow_eviction), "no", CHANGE_LIVE,
+     .help = "With yes, tasks are accepted although Redis may evict them before they fire."},
 };
 
 const size_t setting_count = COUNT_OF(setting_table);

@@ -1,119 +1,216 @@
-/* calendar.c: libc reads one zone at a time, which the variable TZ names, so that is set for each search.
- * Nothing else in the proxy uses local time. */
+/* calendar.c: a calendar's ticks in its time zone.
+ *
+ * When the clocks change, an expression that names its hours keeps to the wall clock: a time that is skipped
+ * fires at the end of the gap, and one that is repeated fires the first time only. An expression for every
+ * hour follows elapsed time instead, and fires whenever the clocks show a time that fits. */
 #include "tasks/calendar.h"
-
-#include "tasks/cron.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glib.h>
 #include <stdlib.h>
-#include <time.h>
+#include <sys/stat.h>
 #include <unistd.h>
+#include <uthash.h>
+
+#define DEFAULT_ZONE SLICE("UTC")
 
 enum {
     LONGEST_ZONE = 64,
     DAY = 86400,
 };
 
-/* The name becomes part of a path. The capital keeps out files that are no IANA zones, such as `localtime`.
- */
-static bool is_zone_name(struct slice zone)
+/* Zones */
+
+/* A zone is read once, and again only when its file changes, so an update of tzdata needs no restart. */
+struct zone {
+    char *path;
+    struct stat file;
+    GTimeZone *rules;
+    UT_hash_handle hh;
+};
+
+static struct zone *zones;
+
+/* The name becomes part of a path. The capital keeps out files that are no zones, such as `localtime`. */
+static bool is_zone_name(struct slice name)
 {
-    for (size_t i = 0; i < zone.size; i++)
-        if (!isalnum((unsigned char)zone.data[i]) && (zone.data[i] == '\0' || !strchr("/_+-", zone.data[i])))
+    for (size_t i = 0; i < name.size; i++)
+        if (!isalnum((unsigned char)name.data[i]) && (name.data[i] == '\0' || !strchr("/_+-", name.data[i])))
             return false;
-    return zone.size > 0 && zone.size <= LONGEST_ZONE && isupper((unsigned char)zone.data[0]);
+    return name.size > 0 && name.size <= LONGEST_ZONE && isupper((unsigned char)name.data[0]);
 }
 
-/* libc takes a zone that it cannot read for UTC, without a word, so we try first. Returns an errno or 0. */
-static int check_zone_file(const char *path)
+/* The folder has other files too, and GLib does not say why it failed. Returns an errno or 0. */
+static int read_zone(struct zone *zone)
 {
-    int file = open(path, O_RDONLY | O_CLOEXEC);
+    int file = open(zone->path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return errno;
     char magic[4];
     bool is_zone =
         read(file, magic, sizeof magic) == sizeof magic && memcmp(magic, "TZif", sizeof magic) == 0;
     close(file);
-    return is_zone ? 0 : ENOENT;
+    zone->rules = is_zone ? g_time_zone_new_identifier(zone->path) : NULL;
+    return zone->rules ? 0 : ENOENT;
 }
 
-static void set_tz(const char *value)
+static bool is_same_file(const struct stat *a, const struct stat *b)
 {
-    setenv("TZ", value, 1);
-    tzset();
+    return a->st_ino == b->st_ino && a->st_size == b->st_size && a->st_mtime == b->st_mtime;
 }
 
-/* Going by way of UTC makes libc read the file again, so an update of the database needs no restart. */
-static enum calendar_result enter_zone(struct slice zone, struct buffer *error)
+/* Returns an errno or 0. */
+static int load_zone(const char *path, GTimeZone **rules)
 {
-    set_tz("UTC0");
-    if (slice_equal(zone, CALENDAR_DEFAULT_ZONE))
+    struct stat file;
+    if (stat(path, &file) != 0)
+        return errno;
+    struct zone *zone = NULL;
+    HASH_FIND_STR(zones, path, zone);
+    if (!zone) {
+        zone = alloc_zeroed(sizeof *zone);
+        zone->path = alloc_printf("%s", path);
+        HASH_ADD_KEYPTR(hh, zones, zone->path, strlen(path), zone);
+    }
+    if (!is_same_file(&zone->file, &file))
+        g_clear_pointer(&zone->rules, g_time_zone_unref);
+    zone->file = file;
+    int problem = zone->rules ? 0 : read_zone(zone);
+    *rules = zone->rules;
+    return problem;
+}
+
+/* Leaves `rules` NULL for UTC, which needs no tzdata. */
+static enum calendar_result find_zone(struct slice name, GTimeZone **rules, struct buffer *error)
+{
+    if (!name.data || slice_equal(name, DEFAULT_ZONE))
         return CALENDAR_FOUND;
-    const char *folder = getenv("TZDIR") ? getenv("TZDIR") : "/usr/share/zoneinfo";
-    char *path = alloc_printf("%s/%.*s", folder, SLICE_SHOWN(zone));
-    int problem = is_zone_name(zone) ? check_zone_file(path) : ENOENT;
-    bool unknown = problem == ENOENT || problem == ENOTDIR;
+    const char *folder = getenv("TZDIR");
+    char *relative =
+        alloc_printf("%s/%.*s", folder && *folder ? folder : "/usr/share/zoneinfo", SLICE_SHOWN(name));
+    char *path = g_canonicalize_filename(relative, NULL);
+    int problem = is_zone_name(name) ? load_zone(path, rules) : ENOENT;
+    g_free(path);
+    free(relative);
     if (problem == 0)
-        set_tz(path);
-    else if (unknown)
-        buffer_printf(error,
-                      "ERR unknown time zone '%.*s': TZ takes an IANA name, such as Europe/Paris, that "
-                      "the proxy's tzdata has",
-                      SLICE_SHOWN(zone));
-    else
-        buffer_printf(error, "ERR cannot read the time zone '%.*s': %s", SLICE_SHOWN(zone),
+        return CALENDAR_FOUND;
+    if (problem != ENOENT && problem != ENOTDIR) {
+        buffer_printf(error, "ERR cannot read the time zone '%.*s': %s", SLICE_SHOWN(name),
                       strerror(problem));
-    free(path);
-    return problem == 0 ? CALENDAR_FOUND : unknown ? CALENDAR_INVALID : CALENDAR_UNREADABLE;
+        return CALENDAR_UNREADABLE;
+    }
+    buffer_printf(error,
+                  "ERR unknown time zone '%.*s': TZ takes an IANA name, such as Europe/Paris, that the "
+                  "proxy's tzdata has",
+                  SLICE_SHOWN(name));
+    return CALENDAR_INVALID;
 }
 
-static int64_t wall_at(int64_t instant)
+/* Ticks */
+
+/* Zones keep one offset through each of their numbered intervals. */
+static int interval_at(GTimeZone *zone, int64_t instant)
 {
-    struct tm local;
-    localtime_r(&(time_t){instant}, &local);
-    return instant + local.tm_gmtoff;
+    return g_time_zone_find_interval(zone, G_TIME_TYPE_UNIVERSAL, instant);
 }
 
-/* The first instant at which the zone's clocks show this wall time or a later one. */
-static int64_t instant_of(int64_t wall)
+static int64_t offset_at(GTimeZone *zone, int64_t instant)
 {
-    int64_t by_old_offset = wall - (wall_at(wall - DAY) - (wall - DAY));
-    if (wall_at(by_old_offset) == wall)
-        return by_old_offset;
-    int64_t early = wall - (wall_at(wall + DAY) - (wall + DAY));
-    if (wall_at(early) == wall)
-        return early;
-    /* The wall time is in a gap, which begins between the two. */
-    int64_t late = by_old_offset;
+    return g_time_zone_get_offset(zone, interval_at(zone, instant));
+}
+
+/* The first instant after `early` that is in another interval, as `late` is. */
+static int64_t change_between(GTimeZone *zone, int64_t early, int64_t late)
+{
+    int interval = interval_at(zone, early);
     while (late - early > 1) {
         int64_t middle = early + (late - early) / 2;
-        *(wall_at(middle) < wall ? &early : &late) = middle;
+        *(interval_at(zone, middle) == interval ? &early : &late) = middle;
     }
     return late;
 }
 
-enum calendar_result calendar_next_tick(struct slice expression, struct slice zone, int64_t after_ms,
-                                        int64_t *tick_ms, struct buffer *error)
+/* The first instant at which the zone's clocks show this wall time or a later one. */
+static int64_t instant_of(GTimeZone *zone, int64_t wall)
+{
+    int64_t by_old_offset = wall - offset_at(zone, wall - DAY);
+    if (by_old_offset + offset_at(zone, by_old_offset) == wall)
+        return by_old_offset;
+    int64_t by_new_offset = wall - offset_at(zone, wall + DAY);
+    bool is_in_gap = by_new_offset + offset_at(zone, by_new_offset) != wall;
+    return is_in_gap ? change_between(zone, by_new_offset, by_old_offset) : by_new_offset;
+}
+
+static int64_t next_by_wall_clock(const struct cron *cron, GTimeZone *zone, int64_t after)
+{
+    /* While an hour is repeated, its wall times have had their turn already. */
+    int64_t wall = after + offset_at(zone, after), tick = after;
+    while (tick <= after) {
+        wall = cron_next(cron, wall + 1);
+        tick = instant_of(zone, wall);
+    }
+    return tick;
+}
+
+static int64_t next_by_elapsed_time(const struct cron *cron, GTimeZone *zone, int64_t after)
+{
+    for (int64_t from = after + 1;;) {
+        int64_t offset = offset_at(zone, from), tick = cron_next(cron, from + offset) - offset;
+        if (interval_at(zone, tick) == interval_at(zone, from))
+            return tick;
+        from = change_between(zone, from, tick);
+    }
+}
+
+enum calendar_result calendar_next_tick(const struct calendar *calendar, int64_t after_ms, int64_t *tick_ms,
+                                        struct buffer *error)
 {
     struct cron cron;
     struct buffer cause = {0};
-    if (!cron_parse(expression, &cron, &cause)) {
-        buffer_printf(error, "ERR the CRON expression '%.*s' ", SLICE_SHOWN(expression));
+    if (!cron_parse(calendar->expression, calendar->is_stored, &cron, &cause)) {
+        buffer_printf(error, "ERR the CRON expression '%.*s' ", SLICE_SHOWN(calendar->expression));
         buffer_move(error, &cause);
         return CALENDAR_INVALID;
     }
-    enum calendar_result result = enter_zone(zone, error);
+    GTimeZone *zone = NULL;
+    enum calendar_result result = find_zone(calendar->zone, &zone, error);
     if (result != CALENDAR_FOUND)
         return result;
-
-    /* While an hour is repeated, its wall times have had their turn already. */
-    int64_t after = after_ms / 1000, wall = wall_at(after), tick = after;
-    while (tick <= after) {
-        wall = cron_next(&cron, wall + 1);
-        tick = instant_of(wall);
-    }
-    *tick_ms = tick * 1000;
+    int64_t after = after_ms / 1000;
+    if (!zone)
+        *tick_ms = cron_next(&cron, after + 1) * 1000;
+    else
+        *tick_ms =
+            (cron_fits_every_hour(&cron) ? next_by_elapsed_time : next_by_wall_clock)(&cron, zone, after) *
+            1000;
     return CALENDAR_FOUND;
+}
+
+static struct slice skip_spaces(struct slice text)
+{
+    while (text.size > 0 && isspace((unsigned char)text.data[0]))
+        text = slice_from(text, 1);
+    return text;
+}
+
+bool calendar_settle_zone(struct calendar *calendar, struct buffer *error)
+{
+    struct slice rest = skip_spaces(calendar->expression);
+    if (slice_take_prefix(&rest, "CRON_TZ=") || slice_take_prefix(&rest, "TZ=")) {
+        struct slice zone = {rest.data, 0};
+        while (zone.size < rest.size && !isspace((unsigned char)rest.data[zone.size]))
+            zone.size++;
+        if (calendar->zone.data && !slice_equal(zone, calendar->zone)) {
+            buffer_printf(error, "ERR CRON_TZ= names '%.*s' and TZ names '%.*s'; give one of them",
+                          SLICE_SHOWN(zone), SLICE_SHOWN(calendar->zone));
+            return false;
+        }
+        calendar->zone = zone;
+        calendar->expression = skip_spaces(slice_from(rest, zone.size));
+    }
+    if (!calendar->zone.data)
+        calendar->zone = DEFAULT_ZONE;
+    return true;
 }

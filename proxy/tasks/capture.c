@@ -1,19 +1,79 @@
-#include "tasks/capture.h"
+/* capture.c: timeout-capture, which holds back the tasks among what clients LPUSH to certain lists. */
+#include "tasks/operation.h"
 
 #include "settings/settings.h"
 #include "stamp/stamp.h"
-#include "tasks/batch.h"
-#include "tasks/element.h"
-#include "tasks/schedule.h"
-#include "tasks/stats.h"
+
+#include <jansson.h>
+#include <math.h>
+
+/* Recognising a task */
+
+/* Reading integers as doubles keeps jansson from refusing an object for an unsigned 64-bit number in it. */
+#define DECODE_FLAGS (JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL)
+#define EXACT_BELOW 0x1p53
+
+/* Takes the next name or value of an object known to be valid, and the punctuation before it. */
+static json_t *take_token(struct slice *rest, struct slice *text)
+{
+    while (rest->size > 0 && strchr(",: \t\r\n", rest->data[0]))
+        *rest = slice_from(*rest, 1);
+    json_error_t end;
+    json_t *token =
+        json_loadb(rest->data, rest->size, DECODE_FLAGS | JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &end);
+    *text = (struct slice){rest->data, token ? (size_t)end.position : 0};
+    *rest = slice_from(*rest, text->size);
+    return token;
+}
+
+/* The id as the producer wrote it, for a number that a double does not hold exactly. */
+static struct slice id_as_written(struct slice object)
+{
+    struct slice before, text, id = SLICE("");
+    slice_split(&object, '{', &before);
+    for (json_t *name; (name = take_token(&object, &text)); json_decref(name)) {
+        json_decref(take_token(&object, &text));
+        if (json_is_string(name) && strcmp(json_string_value(name), "id") == 0)
+            id = text;
+    }
+    return id;
+}
+
+static void write_id(struct buffer *out, const json_t *id, struct slice element)
+{
+    double number = json_number_value(id);
+    if (json_is_string(id))
+        buffer_append(out, (struct slice){json_string_value(id), json_string_length(id)});
+    else if (fabs(number) < EXACT_BELOW && number == trunc(number))
+        buffer_printf(out, "%lld", (long long)number);
+    else
+        buffer_append(out, id_as_written(element));
+}
+
+/* Whether the element is a JSON object with a string or number `id` and a number `ttl`. If so, the id's text
+ * is appended to `id`. */
+static bool element_read_task(struct slice element, struct buffer *id, double *ttl)
+{
+    json_t *object = json_loadb(element.data, element.size, DECODE_FLAGS, NULL);
+    const json_t *id_value = json_object_get(object, "id"), *ttl_value = json_object_get(object, "ttl");
+    bool is_task = json_is_number(ttl_value) && (json_is_string(id_value) || json_is_number(id_value));
+    if (is_task) {
+        write_id(id, id_value, element);
+        *ttl = json_number_value(ttl_value);
+    }
+    json_decref(object);
+    return is_task;
+}
+
+/* Holding it */
 
 static void push_and_hold(struct operation *operation);
 
 static const struct operation_kind capture_kind = {
-    .action = "set",
+    .action = "hold",
     .counter = &timeout_stats.captured,
     .run = push_and_hold,
-    .pushes = true,
+    .is_capture = true,
 };
 
 static void pushed_in_cluster(void *context, const redisReply *reply)
@@ -47,14 +107,43 @@ static void push_and_hold(struct operation *operation)
     }
 }
 
+/* For a task whose id another list has taken. One script must reach both, so in a Cluster a number is added
+ * that puts this id in the same partition. */
+static void write_second_id(const struct schedule *task, struct buffer *id)
+{
+    buffer_append(id, task->id);
+    buffer_append(id, SLICE("@"));
+    buffer_append(id, task->queue);
+    size_t size = buffer_size(id);
+    for (int slot = partition_slot_of_task(task->id), n = 1; partition_slot_of_task(buffer_slice(id)) != slot;
+         n++) {
+        id->end = id->start + size;
+        buffer_printf(id, "#%d", n);
+    }
+}
+
+/* In the order that task_to_hold in actions.lua reads. */
+static void add_row(struct operation *operation, const struct schedule *task)
+{
+    struct task_row *row = operation_add_row(operation, task->id);
+    struct buffer target = {0}, second_id = {0};
+    target_write(&target, TARGET_LIST, task->queue);
+    write_second_id(task, &second_id);
+    pack_bytes(&row->values, buffer_slice(&target));
+    pack_bytes(&row->values, buffer_slice(&second_id));
+    schedule_pack(task, row);
+    buffer_free(&target);
+    buffer_free(&second_id);
+}
+
 static void hold(struct operation *operation, struct schedule *task, double ttl, struct buffer *error)
 {
     if (ttl * 1000 > (double)LATEST_DEADLINE_MS) {
         buffer_printf(error, "ERR the ttl of task '%.*s' is after the year 9999; it must be in Unix seconds",
                       SLICE_SHOWN(task->id));
     } else if (schedule_check(task, error)) {
-        task->deadline = (struct deadline){syntax_seconds_to_ms(ttl), .absolute = true};
-        schedule_add(task, operation);
+        task->deadline = (struct deadline){seconds_to_ms(ttl), .absolute = true};
+        add_row(operation, task);
     }
 }
 

@@ -45,5 +45,6 @@ if #delivery.tasks > 0 then push_once(delivery.tasks) end
 for i, task in ipairs(delivery.tasks) do
     delivery.tasks[i] = {id = task.id, ticket = task.ticket, outcome = task.outcome}
 end
+delivery.is_gone = delivery.sent_at and not holds_queue(queue_of(delivery.target))
 write_queues()
 return cmsgpack.pack(delivery)

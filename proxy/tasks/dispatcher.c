@@ -1,13 +1,15 @@
 #include "tasks/dispatcher.h"
 
+#include "base/health.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "settings/settings.h"
 #include "tasks/calendar.h"
-#include "tasks/failures.h"
-#include "tasks/stats.h"
+#include "upstream/errors.h"
+#include "upstream/facts.h"
 
 #include <assert.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 #define DOING "dispatching tasks"
@@ -21,13 +23,17 @@ enum {
     FEWEST_CLAIMED = 100,
     MOST_CLAIMED = 1000,
     TASK_COST_US = 6,
+    /* Every call that fails is tried again within a second, by this proxy or another. A success proves less,
+     * since it may be of another kind of call, or in another partition. */
+    HEALTHY_AFTER_US = 1500 * MILLISECOND_US,
 };
 
 /* The elements of what `news` in life.lua, `report` in settle.lua and `report_claim` in claim.lua return. */
 enum {
     NEWS_DELAY,
     NEWS_DIED,
-    NEWS_FAILED_TICKS
+    NEWS_FAILED_TICKS,
+    NEWS_TASK_COUNT
 };
 enum {
     REPORT_NEWS,
@@ -48,8 +54,8 @@ enum {
 static struct script dispatch_script = {.source =
 #include "tasks/dispatch.lua.h"
 };
-static struct script lease_script = {.source =
-#include "tasks/cluster_lease.lua.h"
+static struct script claim_script = {.source =
+#include "tasks/cluster_claim.lua.h"
 };
 static struct script push_script = {.source =
 #include "tasks/cluster_push.lua.h"
@@ -61,6 +67,42 @@ static struct script settle_script = {.source =
 static struct timer *alarm_timer;
 static int64_t alarm_at_us = INT64_MAX;
 static bool stopped;
+
+/* Failures */
+
+static struct health_source health = {.job = HEALTH_DISPATCH};
+static struct timer *recovery;
+
+static void recover(void *context)
+{
+    (void)context;
+    health_report(&health, NULL);
+}
+
+/* A server that is out of reach, or a slot on the move, says nothing about this proxy. In a Cluster it must
+ * not make every proxy look unfit. */
+void dispatch_note_failure(const char *doing, struct slice error)
+{
+    timeout_stats.dispatch_failures++;
+    char *problem = alloc_printf("%s failed: %.*s", doing, (int)error.size, error.data);
+    if (error_kind_of(error) == ERROR_PASSING) {
+        log_warning("%s; it will be tried again", problem);
+    } else {
+        if (!health.problem)
+            health_report(&health, problem);
+        timer_start(recovery, HEALTHY_AFTER_US);
+    }
+    free(problem);
+}
+
+bool dispatch_failed(const char *doing, const redisReply *reply)
+{
+    if (value_is_error(reply))
+        dispatch_note_failure(doing, value_bytes(reply));
+    return value_is_error(reply);
+}
+
+/* When to claim */
 
 static int64_t next_claim_us(const struct partition *partition)
 {
@@ -82,6 +124,12 @@ void dispatcher_expect(struct partition *partition, int64_t delay_us)
     set_alarm_for(partition);
 }
 
+static void try_again_later(struct partition *partition)
+{
+    partition->not_before_us = clock_now_us() + PAUSE_AFTER_FAILURE_US;
+    dispatcher_expect(partition, 0);
+}
+
 void dispatcher_take_news(struct partition *partition, const redisReply *news)
 {
     int64_t died = value_integer(value_at(news, NEWS_DIED));
@@ -97,6 +145,8 @@ void dispatcher_take_news(struct partition *partition, const redisReply *news)
                     partition->key.db, SLICE_SHOWN(reason));
         timeout_stats.failed_ticks++;
     }
+    if (value_integer(value_at(news, NEWS_TASK_COUNT)) >= 0)
+        partition->task_count = value_integer(value_at(news, NEWS_TASK_COUNT));
     dispatcher_expect(partition, value_integer(value_at(news, NEWS_DELAY)));
 }
 
@@ -117,7 +167,7 @@ static void take_report(struct partition *partition, const redisReply *report)
     dispatcher_take_news(partition, value_at(report, REPORT_NEWS));
 }
 
-/* Deliveries in a Cluster. Nothing needs repeating after a failure: the task leases run out. */
+/* Deliveries in a Cluster. Nothing needs repeating after a failure: the tickets run out. */
 
 static void delivery_ended(void *context, const redisReply *reply)
 {
@@ -146,9 +196,7 @@ static void delivery_pushed(void *context, const redisReply *reply)
 static void start_delivery(struct partition *partition, const redisReply *delivery)
 {
     struct slice queue = value_bytes(value_at(delivery, 0));
-    struct control_call call =
-        partition_call(&push_script, (struct partition_key){partition->key.db, topology_slot(queue)});
-    control_call_add_key(&call, queue);
+    struct control_call call = queue_call(&push_script, partition->key.db, queue);
     words_add(&call.words, value_bytes(value_at(delivery, 1)));
     control_send(&call, delivery_pushed, partition);
     partition->deliveries++;
@@ -162,7 +210,8 @@ static void answer_calendar(struct partition *partition, struct slice cron, stru
 {
     int64_t tick_ms = 0;
     struct buffer answer = {0};
-    enum calendar_result result = calendar_next_tick(cron, zone, now_ms, &tick_ms, &answer);
+    enum calendar_result result =
+        calendar_next_tick(&(struct calendar){cron, zone, .is_stored = true}, now_ms, &tick_ms, &answer);
     if (result == CALENDAR_FOUND)
         buffer_printf(&answer, "%lld", (long long)tick_ms);
     if (result == CALENDAR_UNREADABLE) {
@@ -189,9 +238,7 @@ static void claimed(void *context, const redisReply *reply)
     int64_t round_trip_us = clock_now_us() - partition->claimed_at_us;
     partition->claimed_at_us = 0;
     if (dispatch_failed(DOING, reply)) {
-        /* The work is still due in Redis, and the next poll finds it. */
-        partition->not_before_us = clock_now_us() + PAUSE_AFTER_FAILURE_US;
-        set_alarm_for(partition);
+        try_again_later(partition);
         return;
     }
     note_travel(partition, round_trip_us - value_integer(value_at(reply, CLAIM_TOOK)));
@@ -209,13 +256,15 @@ static void claimed(void *context, const redisReply *reply)
 static void claim(struct partition *partition)
 {
     assert(!partition->claimed_at_us);
-    partition->due_at_us = INT64_MAX;
-    if (!settings->timeout_dispatch)
+    if (!settings->timeout_dispatch || !facts.reachable || (facts.is_replica && !topology_is_cluster())) {
+        try_again_later(partition);
         return;
+    }
+    partition->due_at_us = INT64_MAX;
     partition->claimed_at_us = clock_now_us();
     int64_t count = partition->travel_us / TASK_COST_US / (int64_t)partition_count();
     struct control_call call =
-        partition_call(topology_is_cluster() ? &lease_script : &dispatch_script, partition->key);
+        partition_call(topology_is_cluster() ? &claim_script : &dispatch_script, partition->key);
     words_add_integer(&call.words, partition->key.slot);
     words_add_integer(&call.words, MIN(MAX(count, FEWEST_CLAIMED), MOST_CLAIMED));
     words_add(&call.words, buffer_slice(&partition->round));
@@ -241,6 +290,7 @@ static void alarm_rang(void *context)
 void dispatcher_start(void)
 {
     alarm_timer = timer_new(alarm_rang, NULL);
+    recovery = timer_new(recover, NULL);
 }
 
 void dispatcher_stop(void)

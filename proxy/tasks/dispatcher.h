@@ -9,7 +9,7 @@
  * proxies may ask at once, and all that a proxy remembers between claims can be lost without harm. */
 #pragma once
 
-#include "tasks/partition.h"
+#include "tasks/store.h"
 
 void dispatcher_start(void);
 void dispatcher_stop(void);
@@ -18,3 +18,14 @@ void dispatcher_stop(void);
 void dispatcher_expect(struct partition *partition, int64_t delay_us);
 /* Takes what `news` in life.lua returns: when there is work, and what has failed. */
 void dispatcher_take_news(struct partition *partition, const redisReply *news);
+
+/* Counts a call for tasks that has failed, and tells base/health.h. `doing` is like "dispatching tasks". */
+void dispatch_note_failure(const char *doing, struct slice error);
+/* Notes the reply if it is an error, and returns whether it is. */
+bool dispatch_failed(const char *doing, const redisReply *reply);
+
+/* poll.c tells the dispatcher of the tasks that other proxies set. */
+void poll_start(void);
+void poll_stop(void);
+/* In a Cluster, the size of the largest partition as a share of what MIGRATE can move. */
+double poll_partition_fill(void);

@@ -1,3 +1,3 @@
--- The actions of changes.lua alone; see inline_set.lua.
---#include "tasks/changes.lua"
+-- The actions of change.lua alone; see inline_set.lua.
+--#include "tasks/change.lua"
 return run_change(ARGV[1])

@@ -1,15 +1,16 @@
-#include "tasks/list.h"
+/* list.c: TIMEOUT LIST. Partitions are read in pages, so that Redis is never held up, and merged here. */
+#include "tasks/commands.h"
 
 #include "base/gather.h"
 #include "settings/settings.h"
-#include "tasks/describe.h"
-#include "tasks/partition.h"
 #include "tasks/rights.h"
 
 #include <stdlib.h>
 
 enum {
+    SHORT_LIST_TASKS = 1000,
     PAGE_TASKS = 100,
+    CLUSTER_PAGE_TASKS = 20, /* since a page of every partition is held at once */
 };
 
 struct source {
@@ -27,16 +28,13 @@ struct listing {
     int64_t start_rank; /* the part of the offset that Redis can skip */
     int64_t to_skip;
     int64_t to_show;
-    size_t shown_count;
+    size_t shown_count, examined;
     struct buffer shown;
+    size_t held; /* the bytes of the sources' entries */
     struct gather pages;
     char *error;
     size_t source_count;
     struct source sources[];
-};
-
-static struct script list_script = {.source =
-#include "tasks/list.lua.h"
 };
 
 static void merge(struct rights *rights);
@@ -62,6 +60,16 @@ static void finish(struct listing *listing, const char *error)
     free(listing);
 }
 
+static void check_size(struct listing *listing)
+{
+    size_t size = listing->held + buffer_size(&listing->shown);
+    if (!listing->error && ((int64_t)buffer_size(&listing->shown) > settings->client_buffer_limit ||
+                            !request_may_hold(listing->request, size)))
+        listing->error =
+            alloc_printf("ERR the list does not fit in client-buffer-limit or total-buffer-limit; "
+                         "use LIMIT offset count, or TIMEOUT SCAN");
+}
+
 static void pages_read(struct gather *pages)
 {
     merge(&CONTAINER_OF(pages, struct listing, pages)->rights);
@@ -73,7 +81,9 @@ static void page_read(void *context, const redisReply *page)
     struct listing *listing = source->listing;
     if (value_is_error(page) && !listing->error)
         listing->error = alloc_printf("%s", page->str);
-    found_tasks_append(&source->entries, page, listing->request->protocol);
+    if (!listing->error)
+        listing->held += found_tasks_append(&source->entries, page, listing->request->protocol);
+    check_size(listing);
     source->exhausted = !source->entries;
     if (source->entries) {
         words_free(&source->cursor);
@@ -87,10 +97,11 @@ static void read_page(struct source *source)
 {
     struct listing *listing = source->listing;
     struct control_call call =
-        partition_call(&list_script, (struct partition_key){listing->request->db, source->slot});
+        partition_call(&find_script, (struct partition_key){listing->request->db, source->slot});
     call.probe = true;
+    words_add_text(&call.words, "list");
     words_add_text(&call.words, listing->state);
-    words_add_integer(&call.words, PAGE_TASKS);
+    words_add_integer(&call.words, listing->source_count > 1 ? CLUSTER_PAGE_TASKS : PAGE_TASKS);
     words_add_integer(&call.words, listing->start_rank);
     words_add_all(&call.words, &source->cursor);
     if (!gather_is_waiting(&listing->pages))
@@ -119,18 +130,18 @@ static void show(struct listing *listing, struct found_task *entry)
         listing->to_skip--;
         return;
     }
-    buffer_move(&listing->shown, &entry->shown);
+    buffer_append(&listing->shown, buffer_slice(&entry->shown));
     listing->shown_count++;
     listing->to_show--;
-    if ((int64_t)buffer_size(&listing->shown) > settings->client_buffer_limit)
-        listing->error =
-            alloc_printf("ERR the list is larger than client-buffer-limit; use LIMIT offset count");
 }
 
 static void merge(struct rights *rights)
 {
     struct listing *listing = CONTAINER_OF(rights, struct listing, rights);
-    while (listing->to_show > 0 && !listing->error && !request_is_abandoned(listing->request)) {
+    /* As with a pass, a short list is finished for a client that has only ended its output. */
+    if (request_client_has_left(listing->request) && listing->examined > SHORT_LIST_TASKS && !listing->error)
+        listing->error = alloc_printf("ERR the list was ended because the client closed its connection");
+    while (listing->to_show > 0 && !listing->error) {
         struct source *source = soonest_source(listing);
         if (gather_is_waiting(&listing->pages)) {
             gather_end(&listing->pages);
@@ -146,55 +157,44 @@ static void merge(struct rights *rights)
             listing->error = alloc_printf("%s", message);
         if (verdict == VERDICT_GRANTED)
             show(listing, source->entries);
-        found_tasks_drop_first(&source->entries);
+        listing->held -= found_tasks_drop_first(&source->entries);
+        listing->examined++;
     }
     finish(listing, listing->error);
 }
 
-/* As in ZRANGE, a negative count means all the rest. */
-static bool read_limit(struct listing *listing, struct slice offset, struct slice count)
+static void timeout_list(struct request *request)
 {
-    bool valid = slice_to_integer(offset, &listing->to_skip) && slice_to_integer(count, &listing->to_show);
-    if (listing->to_show < 0)
-        listing->to_show = INT64_MAX;
-    return valid && listing->to_skip >= 0 && listing->to_skip <= UINT32_MAX;
-}
-
-/* Returns an error to free, or NULL. */
-static char *read_options(struct listing *listing, struct args args)
-{
-    for (size_t i = 2; i < args.count; i++) {
-        if (slice_is(args.at[i], "DEAD") || slice_is(args.at[i], "DELIVERED")) {
-            if (strcmp(listing->state, "pending") != 0)
-                return alloc_printf("ERR syntax error: only one of DEAD and DELIVERED may be given");
-            listing->state = slice_is(args.at[i], "DEAD") ? "dead" : "delivered";
-        } else if (!slice_is(args.at[i], "LIMIT")) {
-            return alloc_printf("ERR syntax error: unknown option '%.*s'", SLICE_SHOWN(args.at[i]));
-        } else if ((i += 2) >= args.count) {
-            return alloc_printf("ERR syntax error: LIMIT needs an offset and a count");
-        } else if (!read_limit(listing, args.at[i - 1], args.at[i])) {
-            return alloc_printf("ERR LIMIT value is not an integer or out of range");
-        }
+    const struct given_argument *limit = given(request, "LIMIT");
+    int64_t offset = limit ? limit->integer : 0, most = -1;
+    if (limit && (offset < 0 || offset > UINT32_MAX || !slice_to_integer(limit->values.at[1], &most))) {
+        request_fail(request, "ERR LIMIT value is not an integer or out of range");
+        return;
     }
-    return NULL;
-}
-
-void timeout_list(struct request *request)
-{
     size_t count = partition_count();
+    bool redis_skips = count == 1 && verb_is_trusted(request);
     struct listing *listing = alloc_zeroed(sizeof *listing + count * sizeof(struct source));
     listing->request = request;
-    listing->rights = (struct rights){.request = request, .reads = true, .resume = merge};
-    listing->state = "pending";
-    listing->to_show = INT64_MAX;
+    listing->rights = (struct rights){.request = request, .access = ACCESS_PUSH_AND_READ, .resume = merge};
+    listing->state = given(request, "DEAD") ? "dead" : given(request, "DELIVERED") ? "delivered" : "pending";
+    *(redis_skips ? &listing->start_rank : &listing->to_skip) = offset;
+    listing->to_show = most < 0 ? INT64_MAX : most; /* as in ZRANGE */
     listing->source_count = count;
     for (size_t i = 0; i < count; i++)
         listing->sources[i] = (struct source){.listing = listing, .slot = partition_slot(i)};
-
-    listing->error = read_options(listing, request->args);
-    if (count == 1 && verb_is_trusted(request)) {
-        listing->start_rank = listing->to_skip;
-        listing->to_skip = 0;
-    }
     merge(&listing->rights);
+}
+
+void list_start(void)
+{
+    static const struct argument arguments[] = {
+        {.token = "DEAD"},
+        {"DELIVERED", .flags = ARGUMENT_OR},
+        {"LIMIT", ARGUMENT_INTEGER, "offset", .least = INT64_MIN, .second = "count"},
+        {0},
+    };
+    static const struct subcommand row = {
+        "LIST", timeout_list, VERB_READONLY,
+        0,      arguments,    "Return the pending, dead or unacknowledged tasks, soonest first."};
+    verb_add("TIMEOUT", &row, 1);
 }

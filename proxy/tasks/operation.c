@@ -1,14 +1,165 @@
 #include "tasks/operation.h"
 
+#include "base/loop.h"
 #include "feed/feed.h"
-#include "tasks/batch.h"
-#include "tasks/describe.h"
 #include "tasks/dispatcher.h"
-#include "tasks/pack.h"
-#include "tasks/script_rights.h"
-#include "tasks/target.h"
 
 #include <stdlib.h>
+#include <utlist.h>
+
+/* Batches */
+
+/* About a millisecond of Redis's time. */
+enum {
+    BATCH_ROWS = 100,
+    BATCH_BYTES = 256 * 1024,
+};
+
+struct task_batch {
+    struct partition *partition;
+    const char *action;
+    struct control_call call;
+    size_t count;
+    struct {
+        control_done done;
+        void *context;
+    } rows[BATCH_ROWS];
+    struct task_batch *prev, *next;
+};
+
+struct control_call task_batch_call(struct partition_key where)
+{
+    static struct script script = {.source =
+#include "tasks/actions.lua.h"
+    };
+    return partition_call(&script, where);
+}
+
+static void task_batch_send(struct partition *partition);
+
+static void send_where_idle(struct deferred_call *call)
+{
+    (void)call;
+    for (struct partition *partition = partition_first(); partition; partition = partition->hh.next)
+        if (partition->batches_unanswered == 0)
+            task_batch_send(partition);
+}
+
+static struct deferred_call end_of_turn = {.run = send_where_idle};
+
+static void batch_answered(void *context, const redisReply *reply)
+{
+    struct task_batch *batch = context;
+    batch->partition->batches_unanswered--;
+    loop_defer(&end_of_turn, PHASE_WORK);
+    if (!value_is_error(reply))
+        dispatcher_take_news(batch->partition, value_at(reply, 0));
+    for (size_t i = 0; i < batch->count; i++)
+        batch->rows[i].done(batch->rows[i].context, value_is_error(reply) ? reply : value_at(reply, i + 1));
+    free(batch);
+}
+
+static void task_batch_send(struct partition *partition)
+{
+    struct task_batch *batch = partition->batches;
+    if (!batch)
+        return;
+    DL_DELETE(partition->batches, batch);
+    partition->batches_unanswered++;
+    control_send(&batch->call, batch_answered, batch);
+}
+
+static bool has_room(const struct task_batch *batch, const char *action)
+{
+    return strcmp(batch->action, action) == 0 && batch->count < BATCH_ROWS &&
+           buffer_size(&batch->call.words.encoded) < BATCH_BYTES;
+}
+
+static void open_batch(struct partition *partition, const char *action)
+{
+    if (!topology_is_cluster())
+        task_batch_send(partition);
+    loop_defer(&end_of_turn, PHASE_WORK);
+    struct task_batch *batch = alloc_zeroed(sizeof *batch);
+    batch->partition = partition;
+    batch->action = action;
+    batch->call = task_batch_call(partition->key);
+    words_add_text(&batch->call.words, action);
+    DL_APPEND(partition->batches, batch);
+}
+
+/* Returns the words to append one row to. */
+static struct words *task_batch_add_row(struct partition *partition, const char *action, control_done done,
+                                        void *context)
+{
+    if (!partition->batches || !has_room(partition->batches->prev, action))
+        open_batch(partition, action);
+    struct task_batch *last = partition->batches->prev;
+    last->rows[last->count].done = done;
+    last->rows[last->count++].context = context;
+    return &last->call.words;
+}
+
+void task_batch_add(int db, const char *action, struct slice id, struct slice values, control_done done,
+                    void *context)
+{
+    struct words *row = task_batch_add_row(partition_of_task(db, id), action, done, context);
+    struct buffer packed = {0};
+    pack_nil(&packed); /* no user */
+    pack_nil(&packed); /* and no target that was checked */
+    buffer_append(&packed, values);
+    words_add(row, id);
+    words_add(row, buffer_slice(&packed));
+    buffer_free(&packed);
+}
+
+/* Sequences */
+
+/* Exists while it has places. */
+struct sequence {
+    const struct client *client;
+    struct sequence_place *places;
+    UT_hash_handle hh;
+};
+
+static struct sequence *sequences;
+
+bool sequence_join(struct sequence_place *place, const struct client *client)
+{
+    HASH_FIND_PTR(sequences, &client, place->sequence);
+    if (!place->sequence) {
+        place->sequence = alloc_zeroed(sizeof *place->sequence);
+        place->sequence->client = client;
+        HASH_ADD_PTR(sequences, client, place->sequence);
+    }
+    DL_APPEND(place->sequence->places, place);
+    return place->sequence->places != place;
+}
+
+void sequence_await(struct sequence_place *place, void (*act)(struct sequence_place *place))
+{
+    place->act = act;
+    if (!place->sequence || place->sequence->places == place)
+        act(place);
+}
+
+void sequence_leave(struct sequence_place *place)
+{
+    struct sequence *sequence = place->sequence;
+    if (!sequence)
+        return;
+    bool was_first = sequence->places == place;
+    DL_DELETE(sequence->places, place);
+    place->sequence = NULL;
+    if (!sequence->places) {
+        HASH_DEL(sequences, sequence);
+        free(sequence);
+    } else if (was_first && sequence->places->act) {
+        sequence->places->act(sequence->places);
+    }
+}
+
+/* Operations */
 
 static struct script inline_set_script = {.source =
 #include "tasks/inline_set.lua.h"
@@ -21,17 +172,17 @@ static void check_rights(struct rights *rights);
 
 struct operation *operation_new(struct request *request, const struct operation_kind *kind, size_t room)
 {
-    struct operation *operation = alloc_zeroed(sizeof *operation + room * sizeof(struct row));
+    struct operation *operation = alloc_zeroed(sizeof *operation + room * sizeof(struct task_row));
     operation->request = request;
     operation->kind = kind;
-    operation->rights = (struct rights){.request = request, .reads = kind->reads, .resume = check_rights};
+    operation->rights = (struct rights){.request = request, .access = kind->access, .resume = check_rights};
     request->context = operation;
     return operation;
 }
 
-struct row *operation_add_row(struct operation *operation, struct slice id)
+struct task_row *operation_add_row(struct operation *operation, struct slice id)
 {
-    struct row *row = &operation->rows[operation->count++];
+    struct task_row *row = &operation->rows[operation->count++];
     row->operation = operation;
     row->id = slice_copy(id);
     return row;
@@ -111,7 +262,7 @@ static void take_result(struct operation *operation, const redisReply *result)
     }
 }
 
-static struct partition *partition_of_row(const struct row *row)
+static struct partition *partition_of_row(const struct task_row *row)
 {
     return partition_of_task(row->operation->request->db, row->id);
 }
@@ -125,7 +276,7 @@ void operation_pack_user(const struct operation *operation, struct buffer *out)
 }
 
 /* In the form that rows.lua reads. */
-static void write_row(struct words *out, const struct row *row)
+static void write_row(struct words *out, const struct task_row *row)
 {
     struct buffer values = {0};
     operation_pack_user(row->operation, &values);
@@ -172,7 +323,7 @@ static void rows_answered(struct gather *answers)
 }
 
 /* A task that the peek did not find is left out: the command takes effect as of that moment. */
-static bool needs_running(const struct row *row)
+static bool needs_running(const struct task_row *row)
 {
     const struct operation *operation = row->operation;
     return verb_is_trusted(operation->request) || buffer_size(&operation->target) ||
@@ -191,7 +342,7 @@ void operation_run(struct operation *operation)
         return;
     }
     gather_begin(&operation->answers, rows_answered);
-    for (struct row *row = operation->rows; row < operation->rows + operation->count; row++) {
+    for (struct task_row *row = operation->rows; row < operation->rows + operation->count; row++) {
         if (needs_running(row)) {
             gather_expect(&operation->answers);
             write_row(task_batch_add_row(partition_of_row(row), action, row_answered, operation), row);
@@ -236,7 +387,7 @@ static void check_rights(struct rights *rights)
 
 static void row_peeked(void *context, const redisReply *target)
 {
-    struct row *row = context;
+    struct task_row *row = context;
     struct operation *operation = row->operation;
     if (value_is_error(target))
         note_error(operation, target->str);
@@ -266,15 +417,17 @@ static void peeked(struct gather *answers)
 static void peek(struct operation *operation)
 {
     gather_begin(&operation->answers, peeked);
-    for (struct row *row = operation->rows; row < operation->rows + operation->count; row++) {
+    for (struct task_row *row = operation->rows; row < operation->rows + operation->count; row++) {
         gather_expect(&operation->answers);
-        struct words *words = task_batch_add_row(partition_of_row(row), "peek", row_peeked, row);
-        words_add(words, row->id);
-        words_add_text(words, "");
+        if (operation->kind->is_capture)
+            task_batch_add(operation->request->db, "peek_held", row->id, buffer_slice(&row->values),
+                           row_peeked, row);
+        else
+            task_batch_add(operation->request->db, "peek", row->id, SLICE(""), row_peeked, row);
     }
     if (verb_is_inline(operation->request)) {
         struct slice list =
-            operation->kind->pushes ? target_queue(buffer_slice(&operation->target)) : (struct slice){0};
+            operation->kind->is_capture ? target_queue(buffer_slice(&operation->target)) : (struct slice){0};
         gather_expect(&operation->answers);
         script_rights_check(operation->request, list, script_rights_checked, operation);
     }

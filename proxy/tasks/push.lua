@@ -1,6 +1,5 @@
 -- The second step of a dispatch, where the queue is: pushing tasks.
 --#include "tasks/queues.lua"
---#include "tasks/token.lua"
 
 -- This write changes nothing. As the script's first, it shows whether memory is full. Any other refusal would
 -- come again when a push is recorded, and have the push repeated, so it ends the script now.
@@ -53,24 +52,35 @@ local function add_to_stream(target, copies, outcomes)
     end
 end
 
-local function push_to_list(target, copies, outcomes)
+-- For the age of the oldest element, where that element does not tell it.
+local function note_lengths(summary, before, length)
+    if before == 0 then summary[FILLED_AT] = now end
+    if before == 0 or before < summary[LENGTH] or summary[MOVED_AT] == 0 then summary[MOVED_AT] = now end
+    summary[LENGTH] = length
+end
+
+local function push_to_list(target, copies, outcomes, summary)
     local length = redis.pcall(pushes_right(target) and 'RPUSH' or 'LPUSH', queue_of(target), unpack(copies))
     local failure, count = type(length) == 'table' and length.err, #outcomes
     for i = 1, count do
         if failure then outcomes[i].failure = failure else outcomes[i].place = length - count + i end
     end
+    if not failure then note_lengths(summary, length - count, length) end
 end
 
--- Returns {pushed, place}, {failure} or {postponed} for each task. Scripts do not roll back, so neither a
--- queue that refuses nor a task that throws may end the script.
+-- Returns {pushed, place}, {failure}, {postponed} or {paused} for each task. Scripts do not roll back, so
+-- neither a queue that refuses nor a task that throws may end the script.
 local function push(target, tasks)
     local stream, outcomes, copies, sent = is_stream(target), {}, {}, {}
+    local queue = tasks[1] and load_queue(queue_of(target))
     for i = 1, #tasks do
         local task, pushed = tasks[i], next_serial()
         task.firing = task.firing or pushed
         local made, copy = pcall(stream and fields_of or element_of, task, pushed)
         if not made then
             outcomes[i] = {failure = 'lcnproxy could not process this task: ' .. tostring(copy)}
+        elseif queue.summary[PAUSED] == 1 then
+            outcomes[i] = {paused = true} -- in a Cluster, since the claim
         elseif MEMORY_FULL and task.plan.repeats and task.attempt == 1 then
             -- Other tasks push a bounded number of copies, but a repeating one would go on for ever.
             outcomes[i] = {postponed = true}
@@ -81,7 +91,7 @@ local function push(target, tasks)
     end
     if #sent == 0 then return outcomes end
     local send = stream and add_to_stream or push_to_list
-    send(target, copies, sent)
-    if not sent[1].failure then note_delivery(queue_of(target)) end
+    send(target, copies, sent, queue.summary)
+    if not sent[1].failure then queue.delivered, queue.summary[KIND] = true, target:sub(1, 1) end
     return outcomes
 end

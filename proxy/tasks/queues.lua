@@ -1,24 +1,60 @@
--- The register of queues, which the sweeper spares. A field's value is twice the number of tasks that name
--- the queue, plus one if it has been delivered to. Changes are gathered and written once, by write_queues.
+-- What is known of each queue, in the hash QUEUES. A script loads a queue once, changes it in memory, and
+-- ends with write_queues. The fields:
+--
+--   name                         the queue's entry in the register, for which sweeps spare it: twice the
+--                                number of tasks that name the queue, plus one if it has been delivered to
+--   SUMMARY .. name              its tasks in each phase, whether it is paused, and how its list has moved
+--   CENSUS                       the partition's tasks in each phase, and the epoch of these counts
+--
+-- The counts let TIMEOUT QUEUES answer without reading a task. If they stop adding up, as after an upgrade,
+-- recount in upkeep.lua starts a new epoch, which makes every count of the old one read as 0.
+--
+-- In a Cluster the counts are in the tasks' partitions, and the rest is in the queue's own slot.
 --#include "tasks/context.lua"
 -- luacheck: push ignore 211
-local ONLY_DELIVERED_TO = '1'
-local queue_changes = {}
+local SUMMARY, CENSUS = OWN_PREFIX .. 'queue:', OWN_PREFIX .. 'census'
 
-local function change_of(queue)
-    queue_changes[queue] = queue_changes[queue] or {tasks = 0}
-    return queue_changes[queue]
+local queues, touched = {}, {} -- by name; and in a list, those that may have changed
+local census, stored_census
+
+local function has_counts(counts)
+    return counts[1] ~= 0 or counts[2] ~= 0 or counts[3] ~= 0 or counts[4] ~= 0 or counts[5] ~= 0
 end
 
--- In a Cluster a queue's entry is in the queue's slot, out of reach of its tasks; see cluster_reserve.lua.
-local function count_task(queue, step)
-    if CLUSTER then return end
-    local change = change_of(queue)
-    change.tasks = change.tasks + step
+-- What is missing or damaged reads as `blank`.
+local function unpack_counts(packed, blank)
+    if not packed then return blank end
+    local readable, counts = pcall(cmsgpack.unpack, packed)
+    return readable and type(counts) == 'table' and #counts >= #blank and counts or blank
 end
 
-local function note_delivery(queue)
-    change_of(queue).delivered = true
+local function load_census(packed)
+    if census then return census end
+    if packed == nil then packed = call('HGET', QUEUES, CENSUS) end
+    census, stored_census = unpack_counts(packed, {0, 0, 0, 0, 0, now_us, 0}), packed
+    return census
+end
+
+local function load_queue(name)
+    local queue = queues[name]
+    if queue then return queue end
+    local field = SUMMARY .. name
+    local stored = call('HMGET', QUEUES, name, field, CENSUS)
+    local summary = unpack_counts(stored[2], {0, 0, 0, 0, 0, 0, 0, '', 0, 0, 0, 0})
+    if summary[EPOCH] ~= load_census(stored[3])[EPOCH] then
+        for phase = SCHEDULED, BURIED do summary[phase] = 0 end
+    end
+    local entry = tonumber(stored[1]) or 0
+    queue = {name = name, field = field, summary = summary, stored = stored[2], entry = entry,
+        tasks = math.floor(entry / 2), delivered = entry % 2 == 1}
+    queues[name], touched[#touched + 1] = queue, queue
+    return queue
+end
+
+-- The queue that a field of QUEUES is about, if any.
+local function queue_in(field)
+    if field:sub(1, #SUMMARY) == SUMMARY then return load_queue(field:sub(#SUMMARY + 1)) end
+    return field:sub(1, #OWN_PREFIX) ~= OWN_PREFIX and load_queue(field)
 end
 
 -- A key whose type the proxy may not read counts as one, so that it stays spared.
@@ -27,28 +63,37 @@ local function holds_queue(key)
     return kind.err or kind.ok == 'list' or kind.ok == 'stream'
 end
 
--- Nothing tells us when a worker empties a queue. So whenever an entry that may outlive its queue is written,
--- three others are checked, which keeps the outdated ones to about a third.
-local function prune_queues()
-    local sample = call('HRANDFIELD', QUEUES, 3, 'WITHVALUES')
-    for i = 1, #sample, 2 do
-        if sample[i + 1] == ONLY_DELIVERED_TO and not holds_queue(sample[i]) then
-            call('HDEL', QUEUES, sample[i])
+-- Returns whether the queue's entry has become one that only its key keeps alive.
+local function gather_queue(queue, set, deleted)
+    local summary, tasks = queue.summary, CLUSTER and 0 or math.max(queue.tasks, 0)
+    local entry = tasks * 2 + (queue.delivered and (tasks > 0 or holds_queue(queue.name)) and 1 or 0)
+    if entry ~= queue.entry then
+        if entry == 0 then append(deleted, queue.name) else append(set, queue.name, entry) end
+    end
+    summary[EPOCH] = has_counts(summary) and census[EPOCH] or 0
+    local packed = (summary[EPOCH] ~= 0 or summary[PAUSED] == 1 or summary[SENT_AT] ~= 0 or
+        entry ~= 0 and summary[KIND] ~= '') and cmsgpack.pack(summary)
+    if packed ~= queue.stored then
+        if packed then append(set, queue.field, packed) else append(deleted, queue.field) end
+    end
+    return entry == 1 and queue.entry ~= 1
+end
+
+-- Nothing tells us when a worker empties a queue. So for each entry that may outlive its queue three others
+-- are looked at again, which keeps the outdated ones to about a third.
+local function write_queues()
+    if not census then return end
+    local set, deleted = {}, {}
+    for _, queue in ipairs(touched) do
+        if gather_queue(queue, set, deleted) then
+            for _, field in ipairs(call('HRANDFIELD', QUEUES, 3)) do queue_in(field) end
         end
     end
-end
-
-local function write_queue(queue, change)
-    local old = tonumber(call('HGET', QUEUES, queue)) or 0
-    local tasks = math.max(math.floor(old / 2) + change.tasks, 0)
-    local delivered = (change.delivered or old % 2 == 1) and (tasks > 0 or holds_queue(queue))
-    local new = tasks * 2 + (delivered and 1 or 0)
-    if new == old then return end
-    if new == 0 then call('HDEL', QUEUES, queue) else call('HSET', QUEUES, queue, new) end
-    if new == 1 then prune_queues() end
-end
-
-local function write_queues()
-    for queue, change in pairs(queue_changes) do write_queue(queue, change) end
+    local packed = (has_counts(census) or census[PLACE] ~= nil) and cmsgpack.pack(census)
+    if packed ~= stored_census then
+        if packed then append(set, CENSUS, packed) else append(deleted, CENSUS) end
+    end
+    call_with_all('HSET', QUEUES, set)
+    call_with_all('HDEL', QUEUES, deleted)
 end
 -- luacheck: pop

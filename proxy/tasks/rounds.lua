@@ -3,8 +3,9 @@
 -- A queue poll that finds no change must write nothing, so the time of the next one is not stored. A queue's
 -- score in WATCHED is an interval of 20 ms times a power of two, and the queue is polled whenever Redis's
 -- clock passes a multiple of it. The queues that are due together are then the first of the set; polling them
--- is a round. A score from FIRST_TIME up is instead a Unix time for one extra poll.
---#include "tasks/partition.h"
+-- is a round. A score from FIRST_TIME up is instead a Unix time for one extra poll, or under the
+-- letter 'p' for delivering what was parked while the queue was paused.
+--#include "tasks/store.h"
 -- luacheck: push ignore 211
 local SHORTEST_INTERVAL, LONGEST_INTERVAL, FIRST_TIME = 20, 640, 1e9
 

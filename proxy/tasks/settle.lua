@@ -1,5 +1,5 @@
 -- The third step of a dispatch: recording what came of a delivery, and reporting to the proxy.
---#include "tasks/firing.lua"
+--#include "tasks/ending.lua"
 --#include "tasks/rounds.lua"
 -- luacheck: push ignore 211
 local dispatched, redelivered, postponed, lateness_us = 0, 0, 0, {}
@@ -16,8 +16,7 @@ end
 -- Nothing is known of the task but its id, so the record becomes the payload of a dead one, for an operator.
 local function bury_damaged(task, index)
     task.plan = plan_of(cmsgpack.pack('l' .. OWN_PREFIX .. 'damaged', nil, true))
-    task.index, task.deadline, task.payload, task.damaged = index, now, task.damaged, nil
-    count_task(task.plan.queue, 1)
+    task.old_index, task.deadline, task.payload, task.damaged = index, now, task.damaged, nil
     bury(task, 'its stored record is damaged, and is shown as the payload')
 end
 
@@ -33,8 +32,11 @@ end
 
 local function settle_push(task, outcome)
     if outcome.failure then
+        note_failure(task, outcome.failure)
         task.attempt = task.attempt - 1
         return bury(task, outcome.failure)
+    elseif outcome.paused then
+        return put_off(task, 100)
     elseif outcome.postponed then
         -- The longer memory stays full, the less often the many tasks that may be waiting are tried.
         postponed = postponed + 1
@@ -48,14 +50,15 @@ local function settle_push(task, outcome)
     end
     local retry, target = task.plan.retry, task.plan.target
     if not retry then return finish_firing(task) end
-    task.state, task.pushed, task.place, task.ticket = 'delivered', outcome.pushed, outcome.place, nil
+    task.state, task.pushed, task.place, task.stage = 'delivered', outcome.pushed, outcome.place, nil
+    if task.ticket then task.ticket = nil end
     await_attempt(task)
     if retry < (shortest_retry[target] or NEVER) then shortest_retry[target] = retry end
 end
 
 -- The task that still waits for this copy to leave, if any does.
 local function task_of_copy(copy)
-    local task = load_tasks({copy.id})[1]
+    local task = loaded[copy.id] or load_tasks({copy.id})[1]
     if task.place and task.pushed == copy.pushed then return task end
     if task.damaged then bury_damaged(task, DELIVERED) end
     call('ZREM', LEDGER, copy.entry)
@@ -68,6 +71,9 @@ end
 
 -- Takes what poll_queue in queue_poll.lua has seen.
 local function settle_poll(delivery, seen)
+    local ids = {}
+    for i = 1, seen.left do ids[i] = delivery.copies[i].id end
+    load_tasks(ids)
     for i = 1, seen.left do
         local task = task_of_copy(delivery.copies[i])
         if task then isolate(start_retry_delay, task) end

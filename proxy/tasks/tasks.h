@@ -1,20 +1,21 @@
-/* timeouts.h: the TIMEOUT verb and the dispatcher, as the rest of the program sees them.
+/* tasks.h: the TIMEOUT verb and the dispatcher. Start here.
  *
- * Each part uses only those above it, and has its Lua beside the C that calls it.
+ * A task is an id, a deadline and a queue. All of it is in Redis: a hash holds each task's record, and a
+ * sorted set for each state (pending, delivered, dead) holds the ids by when they next need attention. Every
+ * change is one Lua script that reads Redis's clock, so any number of proxies can work on the same tasks, and
+ * none holds anything that a kill -9 could lose.
  *
- *   calendar/  cron expressions and time zones
- *   store/     where tasks are kept in Redis, in what form, and the steps of their life
- *   syntax.h   reading a subcommand's options
- *   rights.h   whose tasks a client may touch
- *   inspect/   reading them: LIST, SCAN, COUNT, TICKS, and the counts for the statistics
- *   dispatch/  moving due tasks to their queues, and timing retries
- *   actions/   commands on tasks named by id, CANCELALL, REQUEUEALL and a captured LPUSH
+ *   TIMEOUT SET   schedule.c -> operation.c -> actions.lua   stores the task, and says when it is due
+ *   the wait      dispatcher.c sleeps until then; poll.c wakes it for the tasks that other proxies set
+ *   the deadline  dispatch.lua claims what is due (claim.lua), pushes a copy to the queue (push.lua), and
+ *                 records that (settle.lua). In a Cluster the queue is in another slot, so these are three
+ *                 scripts, and a numbered ticket keeps a push from being repeated
+ *   a worker      takes the copy with TIMEOUT POP (pop.c), which starts its time at once; or with BRPOP,
+ *                 which the dispatcher notices by polling the list (queue_poll.lua)
+ *   TIMEOUT ACK   commands.c -> operation.c -> actions.lua   ends the task, or else it is delivered again
  *
- * A task's way:
- *
- *   TIMEOUT SET -> schedule -> operation -> batch -> actions.lua     stores it, and says when it is due
- *   that news, or the task poll -> dispatcher -> dispatch.lua        claim, poll the queue, push, settle
- *   in a Cluster:          dispatcher -> cluster_lease.lua -> cluster_push.lua -> cluster_settle.lua
+ * store.h says where tasks are kept, store.lua what a record holds, and life.lua how it changes. search.c,
+ * list.c and queues.c find and count tasks, and calendar.c reads CRON.
  *
  * Words:
  *
@@ -24,17 +25,34 @@
  *   target      a queue and the command that pushes to it
  *   partition   the tasks that one script can reach: a database, or one of 64 slots of a Cluster
  *   delivery    taking due tasks to one target
- *   queue poll  reading a queue to see which copies have left it
- *   task lease  in a Cluster, the second for which a task counts as on its way to its queue
  */
 #pragma once
 
 #include "base/metrics.h"
-#include "tasks/counts.h"
-#include "tasks/stats.h"
+#include "upstream/node.h"
 
 void timeouts_start(void);
 /* Starts no further dispatch, for shutdown. */
 void timeouts_stop(void);
-/* `counts` is NULL if Redis could not be asked in time. */
+
+/* Periodic: notices a master that has restarted, changed its role or stepped its clock. */
+void timeouts_review_master(struct node *node);
+/* Periodic: asks each master about one of its partitions, in case a change went unreported. */
+void timeouts_revisit(void);
+
+/* The tasks in Redis, over all databases. */
+struct task_counts {
+    int64_t pending;
+    int64_t overdue; /* of those pending */
+    int64_t unacknowledged;
+    int64_t dead;
+    struct queue_row *queues; /* if they were asked for */
+};
+
+typedef void (*task_counts_done)(void *context, const struct task_counts *counts);
+
+/* Calls `done` once, perhaps before returning; with NULL if Redis is down or takes over a second, since
+ * statistics matter most in an outage. */
+void task_counts_read(bool by_queue, task_counts_done done, void *context);
+/* `counts` may be NULL. */
 void timeouts_list_metrics(const struct metrics_report *report, const struct task_counts *counts);

@@ -7,8 +7,12 @@
 #include "upstream/errors.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
+#include <uthash.h>
+#include <utlist.h>
 
 enum {
+    SHORTEST_POLL_US = 20 * MILLISECOND_US,
     RETRY_US = SECOND_US,
     RETRY_REFUSED_US = 60 * SECOND_US, /* each refusal shows in Redis's ACL log and error counts */
 };
@@ -25,7 +29,13 @@ struct arming {
     struct key_watch *watch; /* NULL if it has gone on without the reply */
 };
 
-static struct key_watch *watches;
+struct watched_name {
+    struct slice name; /* owned */
+    struct key_watch *watches;
+    UT_hash_handle hh;
+};
+
+static struct watched_name *names;
 
 static struct tracker *tracker_of(struct node *node)
 {
@@ -33,20 +43,31 @@ static struct tracker *tracker_of(struct node *node)
     return node_state(node, &kind);
 }
 
-static void wake(struct key_watch *watch)
+static void wake_after(struct key_watch *watch, int64_t gap_us)
 {
     if (watch->arming)
         watch->arming->watch = NULL;
     watch->arming = NULL;
     watch->node = NULL;
-    timer_start(watch->pause, watch->armed_us + watch->gap_us - clock_now_us());
+    timer_start(watch->pause, watch->armed_us + gap_us - clock_now_us());
+}
+
+static void wake(struct key_watch *watch)
+{
+    wake_after(watch, watch->gap_us);
+}
+
+static void poll_instead(struct key_watch *watch)
+{
+    wake_after(watch, MAX(watch->gap_us, SHORTEST_POLL_US));
 }
 
 static void wake_all_on(const struct node *node)
 {
-    for (struct key_watch *watch = watches; watch; watch = watch->hh.next)
-        if (watch->node == node)
-            wake(watch);
+    for (const struct watched_name *watched = names; watched; watched = watched->hh.next)
+        for (struct key_watch *watch = watched->watches; watch; watch = watch->next)
+            if (watch->node == node)
+                wake(watch);
 }
 
 /* The connection */
@@ -64,11 +85,12 @@ static bool on_pushed(struct connection *connection, struct slice frame)
     }
     while (frame_next(&elements, &key)) {
         struct slice name = frame_text(key);
-        struct key_watch *watch;
-        HASH_FIND(hh, watches, name.data, name.size, watch);
+        struct watched_name *watched;
+        HASH_FIND(hh, names, name.data, name.size, watched);
         /* Redis keeps its order, so a watch that awaits its EXISTS will be called after this change. */
-        if (watch && watch->node == connection->node && !watch->arming)
-            wake(watch);
+        for (struct key_watch *watch = watched ? watched->watches : NULL; watch; watch = watch->next)
+            if (watch->node == connection->node && !watch->arming)
+                wake(watch);
     }
     return true;
 }
@@ -137,8 +159,9 @@ static void on_armed(struct exchange *exchange, struct slice reply)
     if (!watch)
         return;
     watch->arming = NULL;
+    watch->is_absent = slice_equal(reply, SLICE(":0\r\n"));
     if (frame_is_error(reply))
-        wake(watch);
+        poll_instead(watch);
     watch->changed(watch);
 }
 
@@ -155,28 +178,55 @@ static void arm(void *context)
     struct key_watch *watch = context;
     struct connection *connection = connection_to(topology_node(watch->slot));
     watch->armed_us = clock_now_us();
+    watch->is_absent = false;
     if (!connection) {
-        wake(watch);
+        poll_instead(watch);
         watch->changed(watch);
         return;
     }
     watch->node = connection->node;
     watch->arming = alloc_zeroed(sizeof *watch->arming);
     *watch->arming = (struct arming){{.handlers = &handlers}, watch};
-    control_send_words(connection, &watch->arming->exchange, WORDS("EXISTS", watch->name.text));
+    struct words exists = WORDS("EXISTS");
+    words_add(&exists, watch->key);
+    control_send_words(connection, &watch->arming->exchange, exists);
 }
 
 void key_watch_start(struct key_watch *watch)
 {
-    watch->name = own_key(watch->kind, watch->slot);
+    if (!watch->key.data) {
+        watch->name = own_key(watch->kind, watch->slot);
+        watch->key = slice_of(watch->name.text);
+    }
+    HASH_FIND(hh, names, watch->key.data, watch->key.size, watch->watched);
+    if (!watch->watched) {
+        watch->watched = alloc_zeroed(sizeof *watch->watched);
+        watch->watched->name = slice_copy(watch->key);
+        HASH_ADD_KEYPTR(hh, names, watch->watched->name.data, watch->key.size, watch->watched);
+    }
+    DL_APPEND(watch->watched->watches, watch);
     watch->pause = timer_new(arm, watch);
-    HASH_ADD_STR(watches, name.text, watch);
     timer_start(watch->pause, 0);
+}
+
+void key_watch_stop(struct key_watch *watch)
+{
+    struct watched_name *watched = watch->watched;
+    if (watch->arming)
+        watch->arming->watch = NULL;
+    timer_free(watch->pause);
+    DL_DELETE(watched->watches, watch);
+    if (watched->watches)
+        return;
+    HASH_DEL(names, watched);
+    free((char *)watched->name.data);
+    free(watched);
 }
 
 void key_watches_follow_slots(void)
 {
-    for (struct key_watch *watch = watches; watch; watch = watch->hh.next)
-        if (watch->node && watch->node != topology_node(watch->slot))
-            wake(watch);
+    for (const struct watched_name *watched = names; watched; watched = watched->hh.next)
+        for (struct key_watch *watch = watched->watches; watch; watch = watch->next)
+            if (watch->node && watch->node != topology_node(watch->slot))
+                wake(watch);
 }

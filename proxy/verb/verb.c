@@ -103,7 +103,8 @@ void verb_block(struct request *request, void (*interrupt)(struct request *reque
 {
     request->flags |= HANDLING_BLOCKS;
     request->interrupt = interrupt;
-    client_wake(request->client); /* it may have left already */
+    request->client->pipeline = PIPELINE_ALONE; /* as in Redis, later commands wait for it */
+    client_wake(request->client);               /* it may have left already */
 }
 
 bool verb_pass_error(struct request *request, const redisReply *reply)

@@ -83,6 +83,28 @@ def pop(client, queue="q"):
     return json.loads(pop_bytes(client, queue))
 
 
+def take(client, *words, queue="q"):
+    """The next copy by TIMEOUT POP."""
+    popped = client("TIMEOUT", "POP", queue, "BLOCK", 15000, *words)
+    assert popped, f"nothing reached {queue}"
+    return json.loads(popped[1])
+
+
+def queues(client, *names):
+    rows = map(as_dict, client("TIMEOUT", "QUEUES", *names))
+    return {row.pop("queue").decode(): row for row in rows}
+
+
+def failures(client, task_id):
+    """The attempt and the reason of each."""
+    return [(failure["attempt"], failure["reason"].decode())
+            for failure in map(as_dict, task(client, task_id)["failures"])]
+
+
+def masters(upstream):
+    return getattr(upstream, "masters", [upstream])
+
+
 def queued(client, queue="q"):
     """The tasks in a list, in the order that RPOP would give them."""
     return [json.loads(element) for element in reversed(client("LRANGE", queue, 0, -1))]

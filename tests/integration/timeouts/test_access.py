@@ -6,7 +6,7 @@ import re
 import pytest
 
 from integration.timeouts.helpers import (
-    ack, answer, listed, pop, scan, schedule, schedule_all, set_command, task, wait_for_state)
+    ack, answer, listed, pop, scan, schedule, schedule_all, set_command, take, task, wait_for_state)
 from support import ROOT, Error
 from support.acl import add_proxy_user, add_user
 from support.versions import needs
@@ -179,13 +179,15 @@ def test_a_refused_transaction_names_all_that_is_lacking(sign_in, client):
     assert (client("GET", "order"), task(client, "a")) == (None, None)
 
 
-def test_the_first_rights_of_the_proxy_serve_all_but_right(start_proxy, redis):
+def test_the_documented_rights_of_the_proxy_are_enough(start_proxy, redis):
     client = start_proxy(redis, **add_proxy_user(redis)).connect()
     schedule(client, "a", "QUEUE q RETRY 10ms JITTER 1 CRON @daily TZ Asia/Tokyo")
     client("TIMEOUT", "RESCHEDULE", "a", "PX", 0)
     assert [pop(client)["attempt"], pop(client)["attempt"]] == [1, 2]
     assert (list(scan(client)), client("TIMEOUT", "CANCELALL", "QUEUE", "q")) == (["a"], 1)
-    assert "+rpush" in client.error(*set_command("a", "EX 1 RIGHT"))
+    for side in ("", "RIGHT"):
+        schedule(client, "a", f"PX 0 QUEUE q RETRY 1h {side}")
+        assert ack(client, take(client)) == 1
 
 
 @needs(valkey=(9, 1))

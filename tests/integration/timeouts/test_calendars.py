@@ -20,7 +20,7 @@ EXPRESSIONS = {
     "45 1 * * *": lambda at: (at.hour, at.minute) == (1, 45),
     "0 0 * * *": lambda at: (at.hour, at.minute) == (0, 0),
     "*/15 0-3,23 * * *": lambda at: at.minute % 15 == 0 and at.hour in (0, 1, 2, 3, 23),
-    "0 10,40 * * * sat,SUN": lambda at: at.minute in (10, 40) and at.weekday() >= 5,
+    "0 10,40 23-9 * * sat,SUN": lambda at: at.minute in (10, 40) and not 9 < at.hour < 23 and at.weekday() >= 5,
 }
 
 
@@ -85,7 +85,7 @@ def test_bad_expressions_and_zones_are_refused_by_name(client):
             "0 0 30 2 *": "never fires", "0 0 31 apr,jun *": "never fires", "* * * *": "five fields",
             "* * * * * * *": "has 7", "": "five fields", "@reboot": "five fields", "60 * * * *": "minute",
             "* 24 * * *": "hour", "* * 0 * *": "day of the month", "* * * 13 *": "month",
-            "* * * * 8": "day of the week", "*/0 * * * *": "minute", "5-1 * * * *": "rising",
+            "* * * * 8": "day of the week", "*/0 * * * *": "minute", "5- * * * *": "minute",
             "1, * * * *": "minute", "* * * * monday": "monday", "61 * * * * *": "second"}.items():
         error = client.error(*set_command("a", "CRON", expression))
         assert f"'{expression}'" in error and cause in error, error

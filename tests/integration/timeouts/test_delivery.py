@@ -94,9 +94,13 @@ def test_statistics(proxy, client):
 def test_an_idle_proxy_writes_nothing(redis, client):
     schedule(client, "later")
     let_pass(client, 0)
-    before = redis.info()
-    wait_until(lambda: redis.info()["total_commands_processed"] > before["total_commands_processed"] + 60)
-    assert redis.info()["rdb_changes_since_last_save"] == before["rdb_changes_since_last_save"]
+
+    def is_quiet_for_two_checks():
+        before, checks = redis.info()["rdb_changes_since_last_save"], calls_of(redis, "config|get")
+        wait_until(lambda: calls_of(redis, "config|get") > checks + 1)
+        return redis.info()["rdb_changes_since_last_save"] == before
+
+    assert is_quiet_for_two_checks() or is_quiet_for_two_checks(), "only its start may write"
 
 
 def test_a_sweep_spares_queues(anywhere):

@@ -99,7 +99,7 @@ def dispatch_problem(proxy):
 
 
 def test_a_ttl_that_cannot_be_removed_is_reported(start_proxy, redis):
-    proxy = start_proxy(redis, **add_proxy_user(redis))
+    proxy = start_proxy(redis, **add_proxy_user(redis, "-persist"))
     schedule(proxy.connect(), "a")
     give_every_key_a_ttl(redis, 100)
     assert "+persist" in wait_until(lambda: dispatch_problem(proxy))

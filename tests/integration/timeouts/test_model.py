@@ -30,6 +30,7 @@ class Task:
     reason: str | None = None
     explained: bool = False
     failed_ticks: int = 0
+    tick: int | None = None  # of a task that was set anew during a firing
 
     def shown(self):
         return {"state": self.state.encode(), "attempt": len(self.tokens), "queue": self.queue.encode(),
@@ -73,8 +74,8 @@ class Model:
     def finish(self, task_id):
         model = self.tasks.pop(task_id)
         if model.repeats:
-            self.tasks[task_id] = dataclasses.replace(model, state="pending", tokens=[], deadline=None,
-                                                      explained=False)
+            self.tasks[task_id] = dataclasses.replace(model, state="pending", tokens=[], deadline=model.tick,
+                                                      tick=None, explained=False)
         self.await_agreement(task_id)
 
     def fail(self, task_id, reason):
@@ -102,7 +103,10 @@ class Model:
         queue, payload, attempts = choose(QUEUES), f"p{len(self.history)}", choose([0, 1, 2, 3, 3])
         repeat = choose([[], [], ["EVERY", "1d"], ["CRON", "0 0 29 2 *"]])
         condition = choose([[], [], ["NX"], ["XX"]])
-        deadline = None if "CRON" in repeat else choose([0, 0, FAR])
+        old = self.tasks.get(task_id)
+        keeps_firing = old and old.repeats and old.state == "delivered" and repeat and attempts
+        deadline = None if "CRON" in repeat else FAR if keeps_firing else choose([0, 0, FAR])
+        attempts = old.attempts if keeps_firing else attempts
         words = ["QUEUE", queue, "PAYLOAD", payload, *repeat, *condition]
         words += [] if deadline is None else ["PXAT", deadline] if deadline else ["EX", -1]
         words += ["RIGHT"] if queue == "right" else []
@@ -111,8 +115,12 @@ class Model:
             words += choose([[], ["NOOVERLAP"]]) if repeat else []
         forbidden = condition == (["NX"] if task_id in self.tasks else ["XX"])
         if self.expect(None if forbidden else b"OK", "SET", task_id, *words):
-            self.tasks[task_id] = Task(queue, payload, attempts, bool(repeat), deadline)
-            if deadline == 0:
+            new = self.tasks[task_id] = Task(queue, payload, attempts, bool(repeat), deadline)
+            if keeps_firing:
+                new.state, new.tokens, new.explained, new.deadline = "delivered", old.tokens, old.explained, None
+                new.tick = deadline
+                new.reason = old.reason if old.explained else None
+            elif deadline == 0:
                 self.deliver(task_id)
 
     def reschedule(self, task_id):

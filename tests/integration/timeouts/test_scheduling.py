@@ -15,15 +15,15 @@ def test_get_describes_a_task(anywhere):
     assert schedule(anywhere, "a", f"EXAT {FAR} QUEUE q PAYLOAD hello") == b"OK"
     assert task(anywhere, "a") == {
         "deadline": FAR * 1000, "queue": b"q", "payload": b"hello", "state": b"pending", "attempt": 0,
-        "type": b"list", "raw": 0, "next_at": FAR * 1000, "reason": None}
+        "type": b"list", "raw": 0, "next_at": FAR * 1000, "reason": None, "failures": []}
     assert task(anywhere, "b") is None
 
 
 def test_replies_follow_the_protocol(proxy):
     resp2, resp3 = proxy.connect(), proxy.connect(protocol=3)
     schedule(resp2, "a", "EX 100 EVERY 1m RETRY 2s BACKOFF 1.5")
-    assert resp2.frame("timeout", "get", "a").startswith(b"*28\r\n")
-    assert resp3.frame("timeout", "get", "a").startswith(b"%14\r\n")
+    assert resp2.frame("timeout", "get", "a").startswith(b"*30\r\n")
+    assert resp3.frame("timeout", "get", "a").startswith(b"%15\r\n")
     assert resp2.frame("TIMEOUT", "GET", "b") == resp2.frame(*set_command("a", "ex 1 nx")) == b"$-1\r\n"
     assert resp3.frame("TIMEOUT", "GET", "b") == resp3.frame(*set_command("a", "ex 1 nx")) == b"_\r\n"
     shown = task(resp3, "a")

@@ -1,6 +1,7 @@
 """SCAN, COUNT with filters, CANCELALL and REQUEUEALL; and RESTORE, which sets a task from its map."""
 
 import itertools
+import json
 
 import pytest
 
@@ -70,7 +71,8 @@ def test_steps_are_bounded_by_tasks_and_by_bytes(redis, client):
 
 
 def restore(client, shown):
-    pairs = [pair for pair in shown.items() if pair[1] is not None]
+    failures = [{**failure, "reason": failure["reason"].decode()} for failure in map(as_dict, shown["failures"])]
+    pairs = [pair for pair in {**shown, "failures": json.dumps(failures)}.items() if pair[1] is not None]
     return client("TIMEOUT", "RESTORE", shown["id"], *itertools.chain(*pairs))
 
 

@@ -1,3 +1,0 @@
-#include "tasks/stats.h"
-
-struct timeout_stats timeout_stats;
