@@ -8,7 +8,7 @@
 #                               The value replaces the name, so a constant costs a script nothing.
 #
 # Comment lines and most spaces are dropped, because EVAL hashes the whole text on every call. So that errors can
-# still name their place, the literal goes on behind a NUL with each line's origin: see upstream/script.c.
+# still name their place, the literal goes on behind a NUL with each line's origin: see upstream/control.c.
 set -eu
 
 listing=0

@@ -1,7 +1,7 @@
 /* admin.h: the PROXY verb and the metrics endpoint, as the rest of the program sees them. */
 #pragma once
 
-#include "base/alloc.h"
+#include "base/buffer.h"
 
 #include <stdbool.h>
 

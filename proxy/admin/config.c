@@ -1,7 +1,7 @@
 #include "admin/config.h"
 
 #include "base/glob.h"
-#include "settings/kind.h"
+#include "settings/table.h"
 #include "sweep/rules.h"
 #include "verb/verb.h"
 

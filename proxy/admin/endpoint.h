@@ -1,7 +1,7 @@
 /* endpoint.h: /metrics, /healthz and /livez over HTTP. */
 #pragma once
 
-#include "base/alloc.h"
+#include "base/buffer.h"
 
 #include <stdbool.h>
 

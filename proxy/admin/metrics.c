@@ -3,7 +3,7 @@
 #include "admin/verdict.h"
 #include "archive/archive.h"
 #include "base/loop.h"
-#include "base/stats.h"
+#include "base/metrics.h"
 #include "feed/feed.h"
 #include "relay/relay.h"
 #include "settings/settings.h"

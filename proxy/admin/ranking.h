@@ -6,7 +6,7 @@
  * inherited. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 enum {
     RANKING_SIZE = 1024,

@@ -2,7 +2,7 @@
  * in the order they were given. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 /* Runs in the thread, so it may read buffers but not change them, and must not log. Returns 0 or an errno. */
 typedef int (*disk_work)(void *context);

@@ -5,7 +5,7 @@
  * and the keys that fall outside wait for a later round. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 /* Readers send these as they are, so a change needs a new name for the section in exchange.c. */
 struct copy {

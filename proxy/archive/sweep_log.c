@@ -3,7 +3,7 @@
 #include "archive/disk.h"
 #include "base/buffer.h"
 #include "base/log.h"
-#include "base/utf8.h"
+#include "base/text.h"
 #include "coord/shared.h"
 #include "settings/settings.h"
 

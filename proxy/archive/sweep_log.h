@@ -6,7 +6,7 @@
  * opened anew each time, so it may be rotated, and locked, so proxies may share it. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 struct sweep_log_entry {
     int64_t now_ms;

@@ -1,6 +1,6 @@
 #include "base/family.h"
 
-#include "base/utf8.h"
+#include "base/text.h"
 
 #include <sys/param.h>
 

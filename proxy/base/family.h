@@ -8,7 +8,7 @@
  * the report learns that from many, in report/families.h. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 enum {
     FAMILY_LONGEST = 127,

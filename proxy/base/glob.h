@@ -1,7 +1,7 @@
 /* glob.h: patterns as KEYS and SCAN read them. fnmatch stops at a NUL and reads brackets otherwise. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 enum {
     GLOB_LONGEST = 1024, /* the limit for patterns in settings and in the proxy's commands */

@@ -1,7 +1,7 @@
 /* identity.h: the one name by which this process is known to Redis and to other proxies. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 #define IDENTITY_NAME_PREFIX "lcnproxy:"
 

@@ -2,7 +2,7 @@
  * cannot flood the log; its next line says how many were left out. Users' text is safe to pass. */
 #pragma once
 
-#include "base/alloc.h"
+#include "base/buffer.h"
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 #include "base/loop.h"
 
-#include "base/alloc.h"
+#include "base/buffer.h"
 
 #include <err.h>
 #include <event2/event.h>

@@ -1,7 +1,7 @@
 /* own_prefix.h: the start of every key that is reserved for the proxy. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 #define OWN_PREFIX "__lcnproxy:"
 

@@ -1,7 +1,7 @@
 /* console.h: the web console, at the setting `console`. */
 #pragma once
 
-#include "base/alloc.h"
+#include "base/buffer.h"
 
 #include <stdbool.h>
 

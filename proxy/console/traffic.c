@@ -2,8 +2,8 @@
  */
 #include "console/console.h"
 
-#include "base/stats.h"
-#include "resp/info.h"
+#include "base/metrics.h"
+#include "resp/value.h"
 #include "stamp/metrics.h"
 #include "upstream/facts.h"
 #include "upstream/topology.h"

@@ -5,7 +5,7 @@
  * two proxies can both think that they hold it, and the job must be safe then too. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 /* The owner fills in the first two fields, and keeps the lease for ever. */
 struct lease {

@@ -9,7 +9,7 @@
  * reason not to delete lasts while any proxy runs. Until the first entry is written, nothing is stored. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 struct shared_entry {
     struct slice name, value; /* each ends in a NUL */

@@ -14,7 +14,7 @@
 
 #include "coord/shared.h"
 #include "lcn/tidy.h"
-#include "resp/info.h"
+#include "resp/value.h"
 #include "settings/settings.h"
 #include "stamp/memory.h"
 #include "upstream/facts.h"

@@ -1,6 +1,5 @@
 #include "net/http.h"
 
-#include "net/listener.h"
 #include "net/socket.h"
 #include "net/tls.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pass/snapshot.h"
-#include "settings/condition.h"
+#include "settings/rule.h"
 
 enum {
     THINNING_SLACK_MS = 3600000, /* see use/reads.h */

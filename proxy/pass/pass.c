@@ -5,7 +5,7 @@
 #include "pass/history.h"
 #include "pass/keys.h"
 #include "pass/stats.h"
-#include "resp/info.h"
+#include "resp/value.h"
 #include "settings/line.h"
 #include "upstream/masters.h"
 

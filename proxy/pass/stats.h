@@ -1,7 +1,7 @@
 /* stats.h: what passes have done, for PROXY STATS and the metrics. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 struct sweeper_stats {
     uint64_t keys_swept;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "report/families.h"
-#include "settings/condition.h"
+#include "settings/rule.h"
 
 enum {
     LARGEST_SHOWN = 10,

@@ -1,5 +1,5 @@
 /* json.c: the report for programs. docs/console.md lists the fields. */
-#include "base/utf8.h"
+#include "base/text.h"
 #include "report/findings.h"
 
 #include <jansson.h>

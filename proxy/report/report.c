@@ -11,7 +11,7 @@
 #include "pass/walk.h"
 #include "report/measure.h"
 #include "report/page.h"
-#include "resp/info.h"
+#include "resp/value.h"
 #include "sweep/job_queues.h"
 #include "sweep/sweep.h"
 #include "upstream/facts.h"

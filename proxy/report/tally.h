@@ -1,7 +1,7 @@
 /* tally.h: what the report adds up about a set of keys. Zeroed, a tally is empty. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 #include "sweep/key_type.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* reply_framer.h: finding where a RESP2 or RESP3 reply ends, without decoding or rescanning it. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 enum frame_status {
     FRAME_INCOMPLETE,

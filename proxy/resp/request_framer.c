@@ -1,6 +1,6 @@
 #include "resp/request_framer.h"
 
-#include "base/quoted.h"
+#include "base/text.h"
 #include "resp/writer.h"
 
 #include <limits.h>

@@ -1,7 +1,7 @@
 /* value.h: decoding the RESP2 replies whose value the proxy needs, with hiredis's reader. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 #include <hiredis.h>
 
@@ -26,3 +26,12 @@ bool value_is_error_code(const redisReply *value, const char *code);
 
 /* The text after "name:" on a line of an INFO reply; empty if there is no such line. */
 struct slice info_field(struct slice info, const char *name);
+
+/* 0 if the field is missing or no integer. */
+int64_t info_integer(struct slice info, const char *name);
+
+/* The memory in use that counts against maxmemory. */
+int64_t info_counted_memory(struct slice info);
+
+/* Takes from `info` all up to and including its next line like "db3:keys=12,...". False if there is none. */
+bool info_next_database(struct slice *info, int *db, int64_t *keys);

@@ -23,3 +23,33 @@ MUST_CHECK bool draft_set(struct draft *draft, struct slice name, struct args wo
 /* Takes over what it borrowed from `base`, and frees the rest of that. */
 void draft_succeed(struct draft *draft, struct draft *base);
 void draft_free(struct draft *draft);
+
+/* Reading the settings file, and the files that hold passwords. */
+
+/* On failure `error` names the file and the line. */
+MUST_CHECK bool file_read_settings(const char *path, struct draft *draft, struct buffer *error);
+/* The same for a file's text; `path` serves only the errors. */
+MUST_CHECK bool file_parse_settings(const char *path, struct slice text, struct draft *draft,
+                                    struct buffer *error);
+
+/* Replaces `password` with the first line of the file that the setting `name` gives, if `path` is set. */
+MUST_CHECK bool file_read_password(const char *name, const char *path, char **password, struct buffer *error);
+
+/* Settings from variables such as LCNPROXY_SWEEP_INTERVAL. */
+
+/* On failure `error` names the variable. One that all but spells a setting is a failure too. */
+MUST_CHECK bool environment_apply(struct draft *draft, struct buffer *error);
+
+/* The command line, `lcnproxy [FILE] [--setting value...]...`. It is kept for every reload. */
+
+struct flags {
+    char *file; /* NULL if none was named */
+    enum run_mode mode;
+    struct args mode_words;
+    struct args *settings; /* each a name, then its words */
+    size_t count;
+};
+
+/* Exits after --help or --version. Wipes passwords from `argv`, where other users of the machine see them. */
+MUST_CHECK bool flags_parse(int argc, char **argv, struct flags *flags, struct buffer *error);
+MUST_CHECK bool flags_apply(const struct flags *flags, struct draft *draft, struct buffer *error);

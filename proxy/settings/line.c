@@ -1,6 +1,6 @@
 #include "settings/line.h"
 
-#include "base/quoted.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,9 +1,7 @@
 #include "settings/settings.h"
 
-#include "settings/environment.h"
-#include "settings/file.h"
-#include "settings/flags.h"
-#include "settings/kind.h"
+#include "settings/draft.h"
+#include "settings/table.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "base/log.h"
-#include "settings/limit.h"
+#include "settings/address.h"
 #include "settings/rule.h"
-#include "settings/upstream_url.h"
+#include "settings/units.h"
 
 enum auto_switch {
     SWITCH_AUTO,

@@ -1,7 +1,5 @@
 #include "settings/table.h"
 
-#include "settings/kind.h"
-
 #include <assert.h>
 #include <ctype.h>
 #include <sys/param.h>

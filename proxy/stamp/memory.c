@@ -14,7 +14,7 @@
 
 #include "base/log.h"
 #include "base/loop.h"
-#include "resp/info.h"
+#include "resp/value.h"
 #include "settings/settings.h"
 #include "upstream/control.h"
 #include "upstream/facts.h"
@@ -345,17 +345,17 @@ void stamp_list_metrics(const struct metrics_report *report)
         struct stamp_totals held = stamp_memory_held(topology_master(i));
         all = (struct stamp_totals){all.stamps + held.stamps, all.loose + held.loose, all.bytes + held.bytes};
     }
-    const struct stamp_stats *stats = &stamp_stats;
-    COUNTER("writes_stamped", stats->writes_stamped, "Write commands stamped.");
-    COUNTER("stamp_batches", stats->batches, "Scripts that stamped them.");
-    COUNTER("stamps_repeated", stats->repeated, "Writes stamped again after their reply.");
-    COUNTER("stamp_failures", stats->failures, "Stamp scripts that failed.");
+    const struct stamp_stats *counts = &stamp_stats;
+    COUNTER("writes_stamped", counts->writes_stamped, "Write commands stamped.");
+    COUNTER("stamp_batches", counts->batches, "Scripts that stamped them.");
+    COUNTER("stamps_repeated", counts->repeated, "Writes stamped again after their reply.");
+    COUNTER("stamp_failures", counts->failures, "Stamp scripts that failed.");
     GAUGE("stamps_stored", all.stamps, "Stamps in Redis, on all masters.");
     GAUGE("stamps_loose", all.loose, "Those of them that are not packed.");
     GAUGE("stamp_memory_bytes", all.bytes, "The memory that stamps take.");
-    COUNTER("stamps_packed", stats->packed, "Stamps that were packed.");
-    COUNTER("stamps_withheld", stats->withheld, "Keys left without a stamp for lack of room.");
-    COUNTER("stamps_dropped", stats->cleared + stats->given_back,
+    COUNTER("stamps_packed", counts->packed, "Stamps that were packed.");
+    COUNTER("stamps_withheld", counts->withheld, "Keys left without a stamp for lack of room.");
+    COUNTER("stamps_dropped", counts->cleared + counts->given_back,
             "Stamps removed because their key was gone, or to make room.");
-    COUNTER("stamps_given_back", stats->given_back, "Stamps of live keys removed to make room.");
+    COUNTER("stamps_given_back", counts->given_back, "Stamps of live keys removed to make room.");
 }

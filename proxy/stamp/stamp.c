@@ -10,7 +10,7 @@
  * Clearing and packing stamps is background work, in proxy/lcn/. */
 #include "stamp/stamp.h"
 
-#include "base/quoted.h"
+#include "base/text.h"
 #include "stamp/pins.h"
 #include "stamp/recording.h"
 

@@ -2,7 +2,7 @@
  * set "_kombu.binding.EXCHANGE" gives it away. Nothing names those sets, so a pass has to look for them. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 #define KOMBU_BINDING "_kombu.binding."
 

@@ -3,7 +3,7 @@
 #include "tasks/operation.h"
 
 #include "base/loop.h"
-#include "base/utf8.h"
+#include "base/text.h"
 #include "settings/settings.h"
 #include "tasks/calendar.h"
 #include "upstream/facts.h"

@@ -2,7 +2,7 @@
  * task's record holds. */
 #pragma once
 
-#include "base/histogram.h"
+#include "base/metrics.h"
 #include "upstream/control.h"
 
 #include <uthash.h>

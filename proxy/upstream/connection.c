@@ -5,7 +5,7 @@
  * gathered until it is sealed. Closing fails every exchange that is left. */
 #include "upstream/connection.h"
 
-#include "base/stats.h"
+#include "base/metrics.h"
 #include "net/dial.h"
 #include "net/tls.h"
 #include "resp/writer.h"

@@ -1,4 +1,4 @@
-#include "upstream/discovery.h"
+#include "upstream/monitor.h"
 
 #include "base/log.h"
 #include "upstream/connection.h"

@@ -1,7 +1,7 @@
 /* errors.h: what an error from Redis, or from a connection to it, means for whoever got it. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 enum error_kind {
     /* Redis cannot serve this just now, and will again by itself: it is out of reach, loading, busy or

@@ -1,7 +1,7 @@
 #include "upstream/facts.h"
 
 #include "base/loop.h"
-#include "resp/info.h"
+#include "resp/value.h"
 #include "settings/settings.h"
 #include "upstream/topology.h"
 

@@ -4,10 +4,7 @@
 #include "settings/settings.h"
 #include "upstream/connection.h"
 #include "upstream/control.h"
-#include "upstream/discovery.h"
 #include "upstream/facts.h"
-#include "upstream/health_check.h"
-#include "upstream/sentinel.h"
 #include "upstream/topology.h"
 
 /* Connections: noticing nodes that have fallen silent, ending connections whose reply is overdue, and keeping

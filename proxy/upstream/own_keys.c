@@ -1,6 +1,6 @@
 #include "upstream/own_keys.h"
 
-#include "upstream/slot.h"
+#include "upstream/topology.h"
 
 #define FORMAT_PREFIX OWN_PREFIX "v1:"
 

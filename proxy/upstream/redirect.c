@@ -4,7 +4,7 @@
 #include "upstream/redirect.h"
 
 #include "base/loop.h"
-#include "base/stats.h"
+#include "base/metrics.h"
 #include "resp/reply_framer.h"
 #include "upstream/control.h"
 

@@ -1,10 +1,9 @@
-#include "upstream/sentinel.h"
+#include "upstream/monitor.h"
 
 #include "settings/settings.h"
 #include "upstream/connection.h"
 #include "upstream/control.h"
 #include "upstream/facts.h"
-#include "upstream/health_check.h"
 
 #include <stdlib.h>
 

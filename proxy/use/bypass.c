@@ -3,7 +3,7 @@
 #include "base/loop.h"
 #include "coord/peers.h"
 #include "coord/shared.h"
-#include "resp/info.h"
+#include "resp/value.h"
 #include "stamp/memory.h"
 #include "upstream/connection.h"
 #include "upstream/facts.h"

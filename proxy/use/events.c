@@ -2,7 +2,7 @@
 
 #include "base/loop.h"
 #include "coord/shared.h"
-#include "resp/info.h"
+#include "resp/value.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

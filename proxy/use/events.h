@@ -1,7 +1,7 @@
 /* events.h: when each of a few things last happened at any proxy, by Redis's clock. The times only rise. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 enum event_kind {
     EVENT_SCRIPT,         /* a client's script ran. While they keep coming, the time is a little ahead */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/metrics.h"
-#include "settings/condition.h"
+#include "settings/rule.h"
 #include "upstream/node.h"
 
 enum hold_cause {

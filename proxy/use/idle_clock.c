@@ -5,7 +5,7 @@
 
 #include "base/loop.h"
 #include "coord/shared.h"
-#include "resp/info.h"
+#include "resp/value.h"
 #include "upstream/topology.h"
 #include "use/events.h"
 

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "coord/shared.h"
-#include "resp/info.h"
+#include "resp/value.h"
 #include "upstream/control.h"
 #include "use/events.h"
 #include "use/idle_clock.h"

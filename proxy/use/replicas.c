@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "coord/peers.h"
-#include "resp/info.h"
+#include "resp/value.h"
 #include "settings/settings.h"
 #include "use/idle_clock.h"
 

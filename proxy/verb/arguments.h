@@ -13,7 +13,7 @@
 #pragma once
 
 #include "relay/core/request.h"
-#include "settings/condition.h"
+#include "settings/rule.h"
 
 enum argument_type {
     ARGUMENT_FLAG, /* a token without a value */

@@ -1,8 +1,8 @@
 /* A settings file. A bad one gets an error that names the line. Of a good one, every setting that can change
  * live is shown in a form that reads back as the same value. */
 #include "fuzz.h"
-#include "settings/file.h"
-#include "settings/kind.h"
+#include "settings/draft.h"
+#include "settings/table.h"
 
 static void check_round_trip(const struct setting *setting, const struct draft *draft)
 {

@@ -2,7 +2,7 @@
 
 #include "base/family.h"
 #include "base/glob.h"
-#include "base/utf8.h"
+#include "base/text.h"
 #include "settings/line.h"
 
 #define UUID "123e4567-e89b-abcd-a456-426614174000"

@@ -1,5 +1,5 @@
 /* Histograms are never low, and at most an eighth high. */
-#include "base/histogram.h"
+#include "base/metrics.h"
 #include "unit.h"
 
 TEST(each_value_is_kept_to_within_an_eighth)

@@ -1,5 +1,5 @@
 /* Reading INFO's text. */
-#include "resp/info.h"
+#include "resp/value.h"
 #include "unit.h"
 
 TEST(databases_and_numbers_are_found_among_other_lines)

@@ -1,7 +1,6 @@
 /* Slices, UTF-8, quoted words and globs. */
 #include "base/glob.h"
-#include "base/quoted.h"
-#include "base/utf8.h"
+#include "base/text.h"
 #include "unit.h"
 
 #include <fnmatch.h>

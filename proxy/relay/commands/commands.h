@@ -1,7 +1,7 @@
 /* commands.h: Redis's commands that need care, as the rows of serve/table.c call them. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 #include "relay/core/request.h"
 #include "relay/pool/pool.h"
 

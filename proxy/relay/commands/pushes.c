@@ -1,6 +1,6 @@
 #include "relay/commands/commands.h"
 
-#include "base/slice.h"
+#include "base/buffer.h"
 #include "net/socket.h"
 #include "relay/forward/forward.h"
 #include "relay/pool/dedicated.h"

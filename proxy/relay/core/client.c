@@ -1,7 +1,7 @@
 #include "relay/core/client.h"
 
 #include "base/log.h"
-#include "base/stats.h"
+#include "base/metrics.h"
 #include "net/socket.h"
 #include "relay/core/request.h"
 #include "settings/settings.h"

@@ -1,7 +1,7 @@
 /* handling.h: what one of Redis's commands needs from the relay. The rows are in serve/table.c. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 struct request;
 

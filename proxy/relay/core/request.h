@@ -20,7 +20,7 @@
 #include "stamp/stamp.h"
 #include "upstream/commands.h"
 #include "upstream/redirect.h"
-#include "upstream/slot.h"
+#include "upstream/topology.h"
 
 enum request_state {
     REQUEST_HANDLING, /* a handler has it, and will finish or forward it */

@@ -1,7 +1,7 @@
 #include "relay/pool/pool.h"
 
 #include "base/identity.h"
-#include "base/stats.h"
+#include "base/metrics.h"
 #include "relay/core/handling.h"
 #include "settings/settings.h"
 #include "upstream/facts.h"

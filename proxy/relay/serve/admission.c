@@ -1,7 +1,7 @@
 #include "relay/serve/serve.h"
 
 #include "base/identity.h"
-#include "base/stats.h"
+#include "base/metrics.h"
 #include "relay/forward/forward.h"
 #include "relay/pool/pool.h"
 #include "settings/settings.h"

@@ -4,7 +4,7 @@
 #include "relay/serve/serve.h"
 
 #include "base/log.h"
-#include "base/stats.h"
+#include "base/metrics.h"
 #include "relay/cluster/cluster.h"
 #include "relay/commands/commands.h"
 #include "relay/commands/disguise.h"

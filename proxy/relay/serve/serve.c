@@ -2,7 +2,7 @@
  * its stream, and is offered again when the client is woken. */
 #include "relay/serve/serve.h"
 
-#include "base/stats.h"
+#include "base/metrics.h"
 #include "net/tls.h"
 #include "relay/cluster/cluster.h"
 #include "relay/commands/commands.h"

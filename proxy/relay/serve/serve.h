@@ -1,7 +1,7 @@
 /* serve.h: a client's way in, from its connection to the start of each command. */
 #pragma once
 
-#include "net/listener.h"
+#include "net/socket.h"
 #include "relay/core/client.h"
 #include "relay/core/handling.h"
 #include "relay/core/request.h"

@@ -1,3 +1,0 @@
-#include "base/stats.h"
-
-struct stats stats;
