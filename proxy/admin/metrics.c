@@ -11,6 +11,7 @@
 #include "sweep/sweep.h"
 #include "upstream/commands.h"
 #include "upstream/facts.h"
+#include "upstream/monitor.h"
 #include "upstream/topology.h"
 
 #include <fcntl.h>
@@ -97,6 +98,10 @@ static void list_upstream(const struct metrics_report *report)
     COUNTER("upstream_connects", stats.upstream_connects, "Connections made to Redis.");
     COUNTER("upstream_failures", stats.upstream_failures, "Connections that could not be made, or broke.");
     COUNTER("cluster_redirects", stats.cluster_redirects, "Redirects followed in a Cluster.");
+    const char *rights = monitor_missing_rights();
+    GAUGE("upstream_lacks_rights", rights != NULL, "1 while the proxy's Redis user lacks a right.");
+    if (rights)
+        NOTE("upstream_missing_rights", rights);
     LABEL("eviction_policy", facts.eviction_policy, "Redis's maxmemory-policy.");
     GAUGE("eviction_risk", facts.may_evict_own_keys, "1 if Redis may evict tasks and stamps.");
     if (facts.may_evict_own_keys)

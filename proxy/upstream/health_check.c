@@ -23,6 +23,7 @@
 struct self_check {
     struct node *node;
     struct health_source sources[HEALTH_JOB_COUNT];
+    char *missing_rights; /* NULL before the first answer */
     struct gather *answers;
 };
 
@@ -48,11 +49,24 @@ static void report_for_all(struct self_check *check, const char *preface, struct
         report(check, job, preface, finding);
 }
 
+static void note_missing_rights(struct self_check *check, struct slice rights)
+{
+    if (check->missing_rights && slice_equal(rights, slice_of(check->missing_rights)))
+        return;
+    free(check->missing_rights);
+    check->missing_rights = alloc_copy(rights.data, rights.size);
+    if (rights.size > 0)
+        log_warning("the proxy's user lacks rights at %s, so what needs them will fail: grant it %s",
+                    check->node->name, check->missing_rights);
+}
+
 static void on_self_checked(void *context, const redisReply *reply)
 {
     struct self_check *check = context;
     for (enum health_job job = 0; job < HEALTH_JOB_COUNT && !value_is_error(reply); job++)
         report(check, job, "", value_bytes(value_at(reply, job)));
+    if (!value_is_error(reply))
+        note_missing_rights(check, value_bytes(value_at(reply, HEALTH_JOB_COUNT)));
     if (control_is_refused(reply)) {
         const char *arguments = strstr(reply->str, ", with args");
         struct slice error = {reply->str, arguments ? (size_t)(arguments - reply->str) : reply->len};
@@ -66,6 +80,7 @@ static void self_check_run(struct self_check *check, struct gather *answers)
 {
     struct control_call call = {.script = &self_check_script, .node = check->node, .probe = true};
     words_add_own_key(&call.words, OWN_STAMPS, NO_SLOT);
+    words_add_integer(&call.words, topology_is_cluster());
     check->answers = answers;
     gather_expect(answers);
     control_send(&call, on_self_checked, check);
@@ -139,6 +154,16 @@ static struct check *watched(size_t index)
 }
 
 /* The verdict on all masters */
+
+const char *monitor_missing_rights(void)
+{
+    for (size_t i = 0; i < watched_count(); i++) {
+        const char *rights = watched(i)->self_check.missing_rights;
+        if (rights && rights[0])
+            return rights;
+    }
+    return NULL;
+}
 
 static bool all_checked_since(int64_t since_us)
 {

@@ -15,6 +15,9 @@ void monitor_check_now(void);
 /* The same, and calls back later, once each live master has had a check that began after this call. */
 void monitor_check_then(void (*done)(void *context), void *context);
 
+/* The rights that the self-check has found missing on some master, as ACL SETUSER spells them, or NULL. */
+const char *monitor_missing_rights(void);
+
 /* health_check.c: reading each master's facts, and judging whether Redis can be used. */
 
 /* Starts the checks that are due, and fails those that are late. */

@@ -152,6 +152,81 @@ static void merge_spikes(struct args replies, struct buffer *out)
     free(entries.at);
 }
 
+/* A command's entry has its calls, and for each of some bounds how many of them took no longer. Returns the
+ * least bound above `after` that the entry has, or INT64_MAX, and adds the calls up to `after` to `count`. */
+static int64_t next_bound(struct slice entry, int64_t after, int64_t *count)
+{
+    struct slice buckets = SLICE(""), bound, calls;
+    size_t size;
+    int64_t within = 0, next = INT64_MAX;
+    frame_open(frame_field(entry, "histogram_usec"), &buckets, &size);
+    while (next == INT64_MAX && frame_next(&buckets, &bound) && frame_next(&buckets, &calls)) {
+        if (frame_integer(bound) > after)
+            next = frame_integer(bound);
+        else
+            within = frame_integer(calls);
+    }
+    *count += within;
+    return next;
+}
+
+/* `entries` are one command's, each its name and then its figures. */
+static void merge_histogram(struct args entries, int protocol, struct buffer *out)
+{
+    struct buffer buckets = {0};
+    struct slice name = SLICE("");
+    int64_t calls = 0;
+    size_t bounds = 0;
+    for (size_t i = 0; i < entries.count; i++) {
+        frame_next(&entries.at[i], &name);
+        calls += frame_integer(frame_field(entries.at[i], "calls"));
+    }
+    for (int64_t bound = -1, next; bound < INT64_MAX; bound = next) {
+        int64_t within = 0;
+        next = INT64_MAX;
+        for (size_t i = 0; i < entries.count; i++) {
+            int64_t own_next = next_bound(entries.at[i], bound, &within);
+            next = MIN(next, own_next);
+        }
+        if (bound >= 0) {
+            resp_integer(&buckets, bound);
+            resp_integer(&buckets, within);
+            bounds++;
+        }
+    }
+    buffer_append(out, name);
+    resp_map(out, protocol, 2);
+    resp_bulk_text(out, "calls");
+    resp_integer(out, calls);
+    resp_bulk_text(out, "histogram_usec");
+    resp_map(out, protocol, bounds);
+    buffer_move(out, &buckets);
+}
+
+static void merge_histograms(struct args replies, struct buffer *out)
+{
+    int protocol = replies.at[0].data[0] == '%' ? 3 : 2;
+    struct args entries = {alloc_zeroed((open_all(replies) + 1) * sizeof *entries.at), 0};
+    struct slice name, figures;
+    for (size_t i = 0; i < replies.count; i++)
+        while (frame_next(&replies.at[i], &name) && frame_next(&replies.at[i], &figures))
+            entries.at[entries.count++] = (struct slice){name.data, name.size + figures.size};
+    qsort(entries.at, entries.count, sizeof *entries.at, compare_bytes);
+
+    struct buffer merged = {0};
+    size_t commands = 0;
+    for (size_t first = 0, end = 0; first < entries.count; first = end, commands++) {
+        figures = entries.at[first];
+        frame_next(&figures, &name);
+        while (end < entries.count && slice_starts_with(entries.at[end], name))
+            end++;
+        merge_histogram((struct args){entries.at + first, end - first}, protocol, &merged);
+    }
+    resp_map(out, protocol, commands);
+    buffer_move(out, &merged);
+    free(entries.at);
+}
+
 /* Larger for a newer entry. One of ACL LOG has an age, and one of SLOWLOG starts with its id and its time. */
 static double recency(struct slice entry)
 {
@@ -244,6 +319,9 @@ void merge_replies(enum merge how, struct args command, struct args replies, str
         break;
     case MERGE_HISTORY: /* each entry starts with a Unix time, and all of those have ten digits */
         write_array(sort_elements(replies, compare_bytes), out);
+        break;
+    case MERGE_HISTOGRAMS:
+        merge_histograms(replies, out);
         break;
     case MERGE_LOG:
         merge_logs(command, replies, out);

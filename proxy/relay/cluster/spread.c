@@ -91,6 +91,16 @@ void spread_start_kill(struct request *request)
         send_to_masters(request, merge_kills, false);
 }
 
+/* DEBUG declares no keys, and Redis does not redirect it. */
+void spread_start_debug(struct request *request)
+{
+    static const char *const with_key[] = {"object", "sdslen", "listpack", "quicklist", "digest-value"};
+    for (size_t i = 0; i < COUNT_OF(with_key) && request->args.count > 2; i++)
+        if (slice_is(request->args.at[1], with_key[i]))
+            request->node = topology_node(topology_slot(request->args.at[2]));
+    start_as_usual(request);
+}
+
 /* SCAN and RANDOMKEY */
 
 /* A client's cursor holds, from the low bits up: which master is being scanned, a mark of how the slots were

@@ -4,9 +4,12 @@
  * EXEC, and each element of EXEC's reply is then the reply to one of them.
  *
  * In a Cluster, MULTI comes before any key, so it goes to the node of the client's WATCH, or else to its home
- * node. Redis checks a command's words and the user's rights before it redirects, so a redirect there counts
- * as QUEUED. That node then refuses EXEC and has run nothing, and the transaction is sent again where it
- * belongs. A watch cannot be moved: a transaction that has one fails as if the watched key had changed. */
+ * node. If the first command then has a key on another node, the transaction starts afresh there.
+ *
+ * Later commands may still reach the wrong node. Redis checks a command's words and the user's rights before
+ * it redirects, so a redirect there counts as QUEUED. That node then refuses EXEC and has run nothing, and
+ * the transaction is sent again where it belongs. A watch cannot be moved: a transaction that has one fails
+ * as if the watched key had changed. */
 #include "relay/commands/commands.h"
 
 #include "relay/forward/forward.h"
@@ -17,6 +20,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#define MULTI SLICE("*1\r\n$5\r\nMULTI\r\n")
+#define DISCARD SLICE("*1\r\n$7\r\nDISCARD\r\n")
 #define ABORTED SLICE("-EXECABORT Transaction discarded because of previous errors.\r\n")
 
 /* Where in a Cluster a transaction belongs. */
@@ -111,9 +116,8 @@ static unsigned flags_for_queueing(const struct request *request)
     return HANDLING_IMMEDIATE | (request->flags & HANDLING_DIRTIES);
 }
 
-void transaction_queue(struct request *request)
+static void queue(struct request *request)
 {
-    request_keep(request);
     struct request *stand_in = request_set_aside(request);
     stand_in->context = request;
     stand_in->on_reply = on_queued;
@@ -124,6 +128,64 @@ void transaction_queue(struct request *request)
     stand_in->slot = request->slot;
     request->was_queued = true;
     forward_request(stand_in);
+}
+
+static void send_step(struct request *parent, struct slice frame, unsigned flags, reply_handler on_reply,
+                      bool asking)
+{
+    struct request *step = request_new_helper(parent, frame, on_reply);
+    step->flags = HANDLING_DEDICATED | HANDLING_BRIEF | HANDLING_STATEFUL | flags;
+    step->slot = NO_SLOT;
+    step->started_us = parent->started_us;
+    step->asking = asking;
+    forward_request(step);
+}
+
+static void on_discarded(struct request *step, struct slice reply)
+{
+    struct pooled *pooled = dedicated_find(step->client, step->node);
+    if (pooled && !frame_is_error(reply))
+        pooled->dirt &= ~(unsigned)HANDLING_TRANSACTION;
+    request_finish(step);
+}
+
+/* If the slot's node refuses MULTI, the transaction stays where it is until EXEC. */
+static void on_opened_at_slot(struct request *step, struct slice reply)
+{
+    struct request *request = step->context;
+    struct transaction *transaction = &request->client->transaction;
+    request->node = transaction->node;
+    if (!frame_is_error(reply)) {
+        send_step(request, DISCARD, 0, on_discarded, false);
+        request->node = transaction->node = step->node;
+    }
+    request_finish(step);
+    queue(request);
+}
+
+/* The node of the request's slot, if the transaction is still empty and had better start there. */
+static struct node *better_node(const struct request *request)
+{
+    const struct client *client = request->client;
+    const struct transaction *transaction = &client->transaction;
+    if (request->slot == NO_SLOT || request != client->queue || request->next || transaction->queued ||
+        transaction->watching || transaction->state != TRANSACTION_OPEN)
+        return NULL;
+    struct node *owner = topology_node(request->slot);
+    return owner != transaction->node && node_is_live(owner) && !outage_is_on_at(owner) ? owner : NULL;
+}
+
+void transaction_queue(struct request *request)
+{
+    request_keep(request);
+    struct node *owner = better_node(request);
+    if (!owner) {
+        queue(request);
+        return;
+    }
+    request->client->pipeline = PIPELINE_ALONE;
+    request->node = owner;
+    send_step(request, MULTI, HANDLING_TRANSACTION, on_opened_at_slot, false);
 }
 
 void transaction_on_multi(struct request *request, struct slice reply)
@@ -280,17 +342,6 @@ static void give_up(struct request *exec, struct slice reply)
     request_answer(exec, reply);
 }
 
-static void send_step(struct request *exec, struct slice frame, unsigned flags, reply_handler on_reply,
-                      bool asking)
-{
-    struct request *step = request_new_helper(exec, frame, on_reply);
-    step->flags = HANDLING_DEDICATED | HANDLING_BRIEF | HANDLING_STATEFUL | flags;
-    step->slot = NO_SLOT;
-    step->started_us = exec->started_us;
-    step->asking = asking;
-    forward_request(step);
-}
-
 static void on_queued_again(struct request *step, struct slice reply)
 {
     if (!note_placement(step, reply) && frame_is_error(reply))
@@ -320,7 +371,7 @@ static void open_again(struct redirect *redirect)
     exec->node = transaction->node = redirect->node;
     exec->answered = false;
     /* An ASKING before MULTI holds until EXEC. */
-    send_step(exec, SLICE("*1\r\n$5\r\nMULTI\r\n"), HANDLING_TRANSACTION, on_opened, redirect->asking);
+    send_step(exec, MULTI, HANDLING_TRANSACTION, on_opened, redirect->asking);
 }
 
 static void on_last_word(struct redirect *redirect, struct slice reply)

@@ -64,6 +64,7 @@ enum merge {
     MERGE_SUBSCRIBERS, /* PUBSUB NUMSUB */
     MERGE_SPIKES,      /* LATENCY LATEST */
     MERGE_HISTORY,     /* LATENCY HISTORY */
+    MERGE_HISTOGRAMS,  /* LATENCY HISTOGRAM */
     MERGE_LOG,         /* the newest entries, as many as the command's third word asks for */
 
     /* These give an error only if all masters did. */

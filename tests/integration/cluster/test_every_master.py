@@ -86,6 +86,30 @@ def test_a_latency_spike_on_any_master_shows(client, cluster):
     assert client("LATENCY", "RESET") >= 2 and client("LATENCY", "LATEST") == []
 
 
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_latency_histograms_add_up(proxy, cluster, tags, protocol):
+    client = proxy.connect(protocol=protocol)
+    client("CONFIG", "RESETSTAT")
+    for number, tag in enumerate(tags):
+        client.pipeline([("SETRANGE", tag, 1000 ** number, "x"), ("STRLEN", tag), ("STRLEN", tag)][number % 2:])
+    merged = as_dict(client("LATENCY", "HISTOGRAM", "strlen", "setrange", "lpop"))
+    assert {name: as_dict(entry)["calls"] for name, entry in merged.items()} == {"setrange": 2, "strlen": 6}
+    for name, entry in merged.items():
+        parts = [part[b"histogram_usec"] for master in cluster.masters
+                 for part in master.connect(protocol=3)("LATENCY", "HISTOGRAM", name).values()]
+        buckets = as_dict(entry)["histogram_usec"]
+        pairs = list(buckets.items() if protocol == 3 else zip(buckets[::2], buckets[1::2]))
+        assert pairs == [
+            (bound, sum(max((calls for own, calls in part.items() if own <= bound), default=0) for part in parts))
+            for bound in sorted(set().union(*parts))]
+
+
+def test_debug_finds_a_key_on_any_master(client, tags):
+    for tag in tags:
+        client("SET", tag, "text")
+        assert b"encoding:embstr" in client("DEBUG", "OBJECT", tag)
+
+
 def test_a_busy_script_is_found_and_killed_on_any_master(start_cluster, start_proxy):
     cluster = start_cluster(masters=2, busy_reply_threshold=20, cluster_node_timeout=60_000)
     proxy = start_proxy(cluster)

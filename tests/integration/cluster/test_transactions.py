@@ -13,6 +13,28 @@ def test_each_master_gets_its_own(proxy, redis, client, tags):
         assert client("LCN", "GET", f"{tag}a") > 0
 
 
+def test_its_commands_are_judged_by_their_own_master_as_they_are_queued(client, cluster, tags):
+    for master, tag in zip(cluster.masters, tags):
+        master.call("CONFIG", "SET", "maxmemory", 1)
+        try:
+            replies = [client.reply(*words) for words in commands(f"MULTI; SET {tag} 1; EXEC")]
+        finally:
+            master.call("CONFIG", "SET", "maxmemory", 0)
+        assert replies[1].startswith("OOM") and replies[2].startswith("EXECABORT")
+
+
+def test_it_costs_no_new_connection_and_leaves_none_in_a_transaction(proxy, client, cluster, tags):
+    def run_on_each_master(count):
+        for tag in tags:
+            assert [client(*words) for words in commands(f"MULTI; INCR {tag}; EXEC")][-1] == [count]
+        return proxy.stats()["upstream_connects"]
+
+    run_on_each_master(1)
+    connects = run_on_each_master(2)
+    assert [run_on_each_master(count) for count in range(3, 20)][-1] <= connects + 3  # the proxy's own may open
+    assert not [each for master in cluster.masters for each in master.clients() if "x" in each["flags"]]
+
+
 @pytest.mark.parametrize("text", [
     "MULTI; SET {0} 1; SET {1} 1; EXEC", "MULTI; SET {2} 1; SET {1} 1; EXEC",
     "WATCH {1}; MULTI; SET {2} 1; EXEC", "WATCH {1}; WATCH {2}; MULTI; SET {2} 1; EXEC"])

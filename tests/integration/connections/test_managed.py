@@ -1,7 +1,6 @@
-"""Each managed service of docs/managed.md, imitated by removing what its documents say that it lacks."""
+"""Each managed service of docs/clients.md, imitated by removing what its documents say that it lacks."""
 
 import contextlib
-import itertools
 import json
 import re
 import socketserver
@@ -38,8 +37,8 @@ def use_every_job(watched):
     client = watched.proxy.connect()
     client.pipeline([("SET", "kept", 1), ("SET", "stale", 1), ("MSET", "{m}1", 1, "{m}2", 2)])
     assert client("LCN", "GET", "kept") > 0 and client("LCN", "GET", "{m}2") > 0
-    wait_until(lambda: not client("EXISTS", "stale"))
-    assert client("DBSIZE") == 3
+    wait_until(lambda: client("DBSIZE") == 3)  # asking for the key itself would be a use of it
+    assert client("EXISTS", "stale") == 0
     assert client("LCN", "SWEEP", "UNUSED-FOR", "1h") == 0
     assert b"kept" in client("LCN", "REPORT")
     client("TIMEOUT", "SET", "task", "PX", 1, "QUEUE", "queue")
@@ -69,16 +68,38 @@ def test_they_work_in_a_cluster_without_config(watch, start_cluster):
     use_every_job(watch(start_cluster(masters=2, rename_command=imitation("MemoryDB")["rename_command"])))
 
 
-def test_no_script_calls_info_while_memory_is_ample(watch, redis):
+@contextlib.contextmanager
+def front_of(redis, handler):
+    with socketserver.ThreadingTCPServer((LOOPBACK, 0), handler) as front:
+        front.daemon_threads, front.block_on_close, front.redis_port = True, False, redis.port
+        threading.Thread(target=front.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"{LOOPBACK}:{front.server_address[1]}"
+        finally:
+            front.shutdown()
+
+
+class InfoOutsideScripts(socketserver.StreamRequestHandler):
+    """Gives INFO the name that it has on this Redis, which scripts do not know."""
+
+    def handle(self):
+        with contextlib.suppress(OSError), Connection(self.request) as proxy, \
+                Connection(self.server.redis_port) as redis:
+            threading.Thread(target=self.pass_replies, args=(redis.socket,), daemon=True).start()
+            while words := proxy.read():
+                redis.send("RENAMED" if words[0].upper() == b"INFO" else words[0], *words[1:])
+
+    def pass_replies(self, source):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                self.request.sendall(data)
+
+
+def test_they_work_where_scripts_may_not_call_info(watch, start_redis):
     """Redis Cloud forbids that, which no ACL can imitate."""
-    monitor = redis.connect()
-    monitor("MONITOR")
-    use_every_job(watch(redis))
-    redis.call("ECHO", "the end")
-    lines = iter(monitor.read, None)
-    calls = list(itertools.takewhile(lambda line: b"the end" not in line, lines))
-    assert any(b' lua] "TIME"' in line for line in calls)
-    assert not [line for line in calls if b' lua] "info"' in line.lower()]
+    redis = start_redis(rename_command=("INFO", "RENAMED"))
+    with front_of(redis, InfoOutsideScripts) as address:
+        use_every_job(watch(address))
 
 
 class KeysOnly(socketserver.StreamRequestHandler):
@@ -95,14 +116,10 @@ class KeysOnly(socketserver.StreamRequestHandler):
 
 
 def test_elasticache_serverless_is_reported_as_unusable(watch, start_redis):
-    with socketserver.ThreadingTCPServer((LOOPBACK, 0), KeysOnly) as front:
-        front.daemon_threads, front.block_on_close = True, False
-        front.redis_port = start_redis(**imitation("ElastiCache Serverless")).port
-        threading.Thread(target=front.serve_forever, args=(0.01,), daemon=True).start()
-        watched = watch(f"{LOOPBACK}:{front.server_address[1]}")
+    with front_of(start_redis(**imitation("ElastiCache Serverless")), KeysOnly) as address:
+        watched = watch(address)
         wait_until(lambda: "without any input keys" in watched.get("/healthz")[1])
         assert watched.get("/healthz")[0] == 503
-        front.shutdown()
 
 
 def test_memorystore_for_redis_is_refused_for_want_of_command(watch, start_redis):

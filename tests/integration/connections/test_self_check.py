@@ -6,7 +6,7 @@ import pytest
 
 from integration.admin.helpers import Watched
 from support import LOOPBACK, ROOT, wait_until
-from support.acl import add_proxy_user
+from support.acl import PROXY_RIGHTS, add_proxy_user
 
 STAMPS = "__lcnproxy:v1:stamps"
 
@@ -54,6 +54,35 @@ def test_what_only_other_jobs_need_does_not_stop_writes(start_proxy, redis):
     redis.call("ACL", "SETUSER", "lcnproxy", "-zadd")
     wait_for_complaint(sweeping, "dispatch", "ZADD")
     assert sweeping.proxy.call("SET", "k", 1) == b"OK"
+
+
+def missing_rights(proxy):
+    """CONFIG SET is answered only after a fresh check."""
+    proxy.call("CONFIG", "SET", "slowlog-max-len", 128)
+    return proxy.stats().get("upstream_missing_rights", "")
+
+
+def test_each_right_of_the_manuals_user_is_named_when_it_is_missing(start_proxy, cluster):
+    """Without +info or +evalsha there is no self-check, which the tests around this one cover."""
+    newer = ["+waitaof"] if cluster.masters[0].call("COMMAND", "INFO", "waitaof") != [None] else []
+    proxy = start_proxy(cluster, **add_proxy_user(cluster, *newer))
+    assert missing_rights(proxy) == "" and proxy.stats()["upstream_lacks_rights"] == 0
+    for right in [*PROXY_RIGHTS, *newer]:
+        if right not in ("~*", "+info", "+evalsha"):
+            cluster.masters[-1].call("ACL", "SETUSER", "lcnproxy", "-" + right[1:])
+            named = "+command|info" if right == "+command" else right
+            assert missing_rights(proxy) == named
+            cluster.masters[-1].call("ACL", "SETUSER", "lcnproxy", right)
+    assert missing_rights(proxy) == ""
+
+
+def test_rights_that_no_job_needs_are_a_warning_and_absent_commands_not_even_that(start_proxy, start_redis):
+    redis = start_redis(rename_command=("WAIT", ""),
+                        user=("lcnproxy", "on", ">pw", "~*", "+@all", "-xread", "-client|unblock", "-asking"))
+    watched = Watched(start_proxy, redis, upstream_user="lcnproxy", upstream_password="pw")
+    assert missing_rights(watched.proxy) == missing_rights(watched.proxy) == "+xread +client|unblock"
+    assert watched.proxy.log.count("grant it +xread +client|unblock\n") == 1
+    assert watched.get("/healthz")[0] == 200 and watched.metrics()["lcnproxy_upstream_lacks_rights"] == 1
 
 
 @pytest.mark.parametrize("command", ["INFO", "COMMAND"])
