@@ -31,7 +31,7 @@ bool spread_start(struct request *request);
 void spread_to_masters(struct request *request, parts_merge merge);
 /* For CLIENT KILL. */
 void spread_start_kill(struct request *request);
-/* For DEBUG, which goes to one master: that of the key, if it names one. */
+/* For DEBUG, which goes to the master of the key that it names, or to all if it switches expiry. */
 void spread_start_debug(struct request *request);
 
 /* For SCAN and RANDOMKEY, over the keys of all masters. */

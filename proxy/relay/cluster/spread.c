@@ -98,7 +98,10 @@ void spread_start_debug(struct request *request)
     for (size_t i = 0; i < COUNT_OF(with_key) && request->args.count > 2; i++)
         if (slice_is(request->args.at[1], with_key[i]))
             request->node = topology_node(topology_slot(request->args.at[2]));
-    start_as_usual(request);
+    if (slice_is(request->args.at[1], "set-active-expire"))
+        send_to_masters(request, answer_merged, false);
+    else
+        start_as_usual(request);
 }
 
 /* SCAN and RANDOMKEY */

@@ -201,10 +201,12 @@ void subscriptions_start_caching(struct request *request)
 }
 
 /* A master would apply CLIENT CACHING NO to whatever it is sent next, and not track a key that the client
- * caches. Any command uses that up. A YES that is left over only costs a needless invalidation. */
+ * caches. Any command but CLIENT uses that up. A YES that is left over only costs a needless invalidation. */
 void subscriptions_use_up_caching(struct request *request)
 {
     struct client *client = request->client;
+    if (slice_is(request->args.at[0], "client"))
+        return;
     client->skips_caching = false;
     for (struct pooled *pooled = client->dedicated; pooled; pooled = pooled->next)
         if (pooled->connection->node != request->node || request->slot == NO_SLOT)

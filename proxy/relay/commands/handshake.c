@@ -27,6 +27,31 @@ static struct pooled *own_connection(const struct request *request)
     return dedicated_find(request->client, request->node);
 }
 
+static void on_repeated(struct request *step, struct slice reply)
+{
+    struct pooled *pooled = own_connection(step);
+    if (pooled && !frame_is_error(reply))
+        pooled_prove_session(pooled, step->client->session);
+    else
+        client_wind_down(step->client, CLIENT_STRANDED);
+    request_finish(step);
+}
+
+/* In a Cluster a client may listen, or have its keys tracked, on every master. To keep that, its other
+ * connections get the same command. Its next command waits for them. */
+static void repeat_on_other_masters(struct request *request)
+{
+    for (struct pooled *pooled = request->client->dedicated; pooled; pooled = pooled->next) {
+        if (pooled->connection->node == request->node)
+            continue;
+        struct request *step = request_new_helper(request, request->frame, on_repeated);
+        step->flags = request->flags;
+        step->node = pooled->connection->node;
+        pooled->dirt |= HANDLING_PINS; /* HELLO may give it the client's name */
+        forward_request(step);
+    }
+}
+
 /* Takes the reference. Without a session, the command has failed and changed nothing. */
 static void settle(struct request *request, struct session *session)
 {
@@ -36,10 +61,14 @@ static void settle(struct request *request, struct session *session)
         pooled_prove_session(pooled, session ? session : pooled->session);
     if (!session)
         return;
-    if (session != client->session)
+    bool is_change = session != client->session;
+    bool repeats = is_change && pooled && !request->was_queued && client->masters_heard != 0;
+    if (is_change && !repeats)
         dedicated_keep_only(client, pooled ? request->node : NULL);
     session_release(client->session);
     client->session = session;
+    if (repeats)
+        repeat_on_other_masters(request);
 }
 
 static void forward_in(struct request *request, struct session *session)

@@ -150,6 +150,11 @@ static void recount_shard_channels(const struct client *client, struct slice fra
 static void pass_on(struct pooled *pooled, struct slice frame)
 {
     struct client *client = pooled->holder;
+    /* This master has yet to get the client's HELLO, and the client cannot read the old protocol. */
+    if (pooled->session->protocol != client->session->protocol) {
+        client_wind_down(client, CLIENT_STRANDED);
+        return;
+    }
     request_push(client, frame);
     backpressure_check(client, pooled);
 }

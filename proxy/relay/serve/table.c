@@ -220,7 +220,8 @@ static const struct handling table[] = {
     {"function|stats", BORROWS | HANDLING_BRIEF, .start = handshake_start_rescue,
      .on_reply = handshake_answer, ON_ALL_MASTERS(RUNNING_SCRIPT)},
     {"shutdown", BLOCKS, .start = handshake_start_rescue, .on_reply = handshake_answer, ON_NO_MASTER},
-    {"save", BLOCKS, ON_ALL_MASTERS(FIRST)},
+    {"save", BLOCKS,
+     .cluster = {.reach = REACH_ALL_MASTERS, .in_transaction = true}}, /* Redis refuses that */
     {"bgsave", ON_ALL_MASTERS(FIRST)},
     {"bgrewriteaof", ON_ALL_MASTERS(FIRST)},
     {"lastsave", ON_ALL_MASTERS(LEAST)},

@@ -110,6 +110,12 @@ def test_debug_finds_a_key_on_any_master(client, tags):
         assert b"encoding:embstr" in client("DEBUG", "OBJECT", tag)
 
 
+def test_debug_switches_expiry_on_every_master(client, cluster):
+    before = calls(cluster, "debug")
+    assert client("DEBUG", "SET-ACTIVE-EXPIRE", 1) == b"OK"
+    assert calls(cluster, "debug") == [count + 1 for count in before]
+
+
 def test_a_busy_script_is_found_and_killed_on_any_master(start_cluster, start_proxy):
     cluster = start_cluster(masters=2, busy_reply_threshold=20, cluster_node_timeout=60_000)
     proxy = start_proxy(cluster)

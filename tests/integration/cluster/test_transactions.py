@@ -9,6 +9,7 @@ def test_each_master_gets_its_own(proxy, redis, client, tags):
     twin = Twins(proxy, redis).connect()
     for tag in tags:
         twin.run(f"MULTI; PING; SET {tag}a 1; INCR {tag}a; LPOP {tag}a; EXEC; MULTI; WATCH {tag}a; EXEC")
+        twin.run(f"MULTI; SET {tag}a 4; SAVE; EXEC")
         twin.run(f"MULTI; SET {tag}a 5; GET; EXEC; MULTI; SET {tag}a 6; DISCARD; GET {tag}a")
         assert client("LCN", "GET", f"{tag}a") > 0
 
