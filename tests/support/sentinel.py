@@ -47,8 +47,9 @@ class SentinelSet:
             replica.wait_for_sync()
         for sentinel in self.sentinels:
             # With a shorter publish period the other sentinels would undo a promotion before hearing of it.
+            # With a shorter ping period a replica's INFO, read once a second, would be too old to promote it.
             sentinel.start().call(
-                "SENTINEL", "DEBUG", "INFO-PERIOD", 100, "PING-PERIOD", 100, "PUBLISH-PERIOD", 600)
+                "SENTINEL", "DEBUG", "INFO-PERIOD", 100, "PING-PERIOD", 300, "PUBLISH-PERIOD", 600)
         for sentinel in self.sentinels:
             wait_until(lambda: self._knows_all(sentinel))
         return self

@@ -37,7 +37,7 @@ def sweep(admin):
     admin("LCN", "SCAN", 0, "UNUSED-FOR", "1s")
     assert b"app" in admin("LCN", "REPORT")
     admin("LCN", "SWEEP", "UNUSED-FOR", "1h")
-    wait_until(lambda: admin("LCN", "SWEEP", "MATCH", "app:a", "OLDER-THAN", 0) == 1)
+    wait_until(lambda: admin("LCN", "SWEEP", "MATCH", "app:a", "OLDER-THAN", 0, "TRUST-STAMPS") == 1)
     admin("SET", "stale", "value")
     wait_until(lambda: not admin("EXISTS", "stale"))
 
@@ -61,7 +61,7 @@ def test_stamps_sweeps_and_tasks_work_with_exactly_those_rights(nodes, start_pro
     for node in nodes:
         node.call(*SET_PROXY_USER)
     proxy = start_proxy(nodes[0], upstream_user="lcnproxy", upstream_password="PASSWORD",
-                        sweep=("stale", "OLDER-THAN", 0), sweep_interval="50ms",
+                        sweep=("stale", "OLDER-THAN", 0, "TRUST-STAMPS"), sweep_interval="50ms",
                         sweep_archive=tmp_path / "archive", timeout_capture="app:captured")
     app, admin = proxy.connect(user="app", password="pw"), proxy.connect()
     stamp_and_hide(app, admin)
@@ -86,7 +86,7 @@ def test_the_feed_undo_and_stopping_work_with_exactly_those_rights(nodes, start_
     app("SET", "app:a", 1)
     assert admin.read()[1][0][0] == b"app:a"
     assert app("EXISTS", "app:a") == 1 and app("WAIT", 0, 0) == 0
-    wait_until(lambda: admin("LCN", "SWEEP", "MATCH", "app:a", "OLDER-THAN", 0) == 1)
+    wait_until(lambda: admin("LCN", "SWEEP", "MATCH", "app:a", "OLDER-THAN", 0, "TRUST-STAMPS") == 1)
     assert admin("LCN", "RESTORE") == 1
     app("TIMEOUT", "SET", "right", "PX", 1, "QUEUE", "app:queue", "RIGHT")
     assert json.loads(app("BLPOP", "app:queue", 0)[1])["id"] == "right"

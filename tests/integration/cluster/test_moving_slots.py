@@ -116,7 +116,8 @@ def test_a_reshard_to_a_new_node_under_writes_sweeps_and_timers(start_cluster, s
     assert all(lcn >= threshold for lcn in client.pipeline(("LCN", "GET", key) for key in expected))
     assert proxy.stats()["cluster_redirects"] > 0 and newcomer.call("DBSIZE") > 0
 
-    wait_until(lambda: client("LCN", "SWEEP", "BELOW", threshold) >= 0 and client("KEYS", "stale:*") == [])
+    wait_until(lambda: client("LCN", "SWEEP", "BELOW", threshold, "TRUST-STAMPS") >= 0
+               and client("KEYS", "stale:*") == [])
     wait_until(lambda: client("TIMEOUT", "COUNT") == 0)
     queues = client.pipeline(("LRANGE", f"queue:{number}", 0, -1) for number in range(16))
     assert sorted(json.loads(task)["id"] for queue in queues for task in queue) == sorted(scheduler.result())

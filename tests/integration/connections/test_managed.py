@@ -48,7 +48,7 @@ def use_every_job(watched):
 
 @pytest.fixture
 def watch(start_proxy):
-    return lambda upstream: Watched(start_proxy, upstream, sweep=("stale", "OLDER-THAN", 0),
+    return lambda upstream: Watched(start_proxy, upstream, sweep=("stale", "OLDER-THAN", 0, "TRUST-STAMPS"),
                                     sweep_interval="50ms")
 
 

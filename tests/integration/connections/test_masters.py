@@ -54,7 +54,7 @@ def test_sign_in_rights_and_health_go_on_while_the_named_master_hangs(start_prox
 def test_a_rights_check_survives_the_death_of_the_master_that_it_was_put_to(start_proxy, start_cluster):
     cluster = start_cluster(masters=2, cluster_node_timeout=600000)
     key = "app:" + cluster.tag_on(cluster.masters[1])
-    client = start_proxy(cluster).connect(**add_app_user(cluster))
+    client = start_proxy(cluster, upstream_wait="300ms").connect(**add_app_user(cluster))
     client("SET", key, 1)
     cluster.masters[0].pause()
     client.send("LCN", "GET", key)

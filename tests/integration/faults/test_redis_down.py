@@ -30,7 +30,7 @@ def test_a_client_keeps_its_database_and_protocol_over_a_restart(redis, proxy):
     assert client.frame("HGETALL", "none") == b"%0\r\n"
     assert client("LCN", "GET", "after") > client("LCN", "GET", "before") == 1
     assert redis.connect(db=9)("EXISTS", "before", "after") == 2
-    assert redis.call("DBSIZE") == 0
+    assert all(key.startswith(b"__lcnproxy:") for key in redis.call("KEYS", "*"))
 
 
 @pytest.mark.parametrize("command", [

@@ -44,7 +44,7 @@ def test_scheduling_fails_cleanly_while_sweeping_and_dispatch_go_on(redis, clien
         direct("CONFIG", "SET", "maxmemory", 1)
     assert client.error("TIMEOUT", "SET", "refused", "PX", 1).startswith("OOM")
     assert client("TIMEOUT", "GET", "refused") is None
-    assert client("LCN", "SWEEP", "BELOW", 2) == 1
+    assert client("LCN", "SWEEP", "BELOW", 2, "TRUST-STAMPS") == 1
     assert json.loads(client("BRPOP", "timeout-task-list", 0)[1])["id"] == "accepted"
 
 
