@@ -6,10 +6,18 @@ const {
   whole,
 } = require("./workload");
 
+/** @typedef {import("ioredis").Redis} Redis */
+/** @typedef {import("./contenders").System} System */
+/** @typedef {import("./contenders").Task} Task */
+
 const FIRINGS = 10000; // one a millisecond
 const SAMPLE = 10000;
+const COUNTS = 200;
 
-// Returns the bytes of Redis's memory that a task takes.
+/**
+ * Returns the bytes of Redis's memory that a task takes.
+ * @param {Redis} redis @param {System} system @param {number} pending
+ */
 async function fill(redis, system, pending) {
   await redis.flushall();
   const bytes = await growth(() => infoSum(redis, "memory", "used_memory"), async () => {
@@ -20,8 +28,12 @@ async function fill(redis, system, pending) {
   return bytes / pending;
 }
 
-// Microseconds of Redis's CPU for one SET and for one CANCEL.
+/**
+ * Microseconds of Redis's CPU for one SET and for one CANCEL.
+ * @param {Redis} redis @param {System} system @param {number} rounds
+ */
 async function measureCosts(redis, system, rounds) {
+  /** @param {System["addMany"]} act @param {Task[]} tasks */
   const cost = async (act, tasks) => (await growth(() => cpuUs(redis), () => feed(act, tasks))) / SAMPLE;
   const sets = [];
   const cancels = [];
@@ -33,21 +45,42 @@ async function measureCosts(redis, system, rounds) {
   return { set: median(sets), cancel: median(cancels) };
 }
 
+/**
+ * Milliseconds for the answer to how many tasks are in each state.
+ * @param {System} system
+ */
+async function measureCounting(system) {
+  const times = [];
+  while (times.length < COUNTS) times.push(await growth(now, system.countByState));
+  return median(times);
+}
+
+/**
+ * @param {Redis} redis @param {string} label @param {System} system
+ * @param {number} pending @param {number} rounds
+ */
 async function measureRow(redis, label, system, pending, rounds) {
   const bytes = await fill(redis, system, pending);
   const costs = await measureCosts(redis, system, rounds);
+  const counting = await measureCounting(system);
   const start = now() + 2000;
   const lateness = await fire(system, tasksAt(FIRINGS, (n) => start + n));
   const [least, middle, p99] = [0, 0.5, 0.99].map((share) => percentile(lateness, share));
   const figures = [costs.set, costs.cancel, least, middle, p99].map((value) => value?.toFixed(1) ?? "");
-  printRow(label, whole(pending), whole(bytes), ...figures);
+  printRow(label, whole(pending), whole(bytes), counting.toFixed(2), ...figures);
 }
 
+/**
+ * @param {Redis} redis @param {Record<string, System>} systems
+ * @param {{pending: number, rounds: number}} sizes
+ */
 async function compareWithPending(redis, systems, { pending, rounds }) {
-  printHeading("", "pending", "bytes a task", "SET, µs", "CANCEL, µs", "least late, ms", "median", "p99");
+  printHeading(
+    "", "pending", "bytes a task", "QUEUES, ms", "SET, µs", "CANCEL, µs", "least late, ms", "median", "p99");
   await measureRow(redis, "BullMQ", systems.bullmq, pending / 10, rounds);
-  await measureRow(redis, "lcnproxy", systems.acknowledged, pending / 10, rounds);
-  await measureRow(redis, "lcnproxy", systems.acknowledged, pending, rounds);
+  await measureRow(redis, "BLMPOP and ACK", systems.acknowledged, pending / 10, rounds);
+  for (const count of [pending / 100, pending / 10, pending])
+    await measureRow(redis, "TIMEOUT POP and ACK", systems.popped, count, rounds);
 }
 
 module.exports = { compareWithPending };
