@@ -63,6 +63,7 @@ static const struct chore {
     {AFTER_CHECK, ALWAYS, .run = restore_file_when_ready, .also_in = 1 << RUN_RESTORE},
     {.condition = READABLE, .run_for_master = timeouts_review_master},
     {5000, READABLE, .run = timeouts_revisit},
+    {100, ALWAYS, .run = timeouts_review_health},
 };
 
 static int64_t due_us[COUNT_OF(chores)];

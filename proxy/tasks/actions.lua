@@ -27,14 +27,6 @@ function CHANGES.run(task)
     return 1
 end
 
--- TIMEOUT POP has taken this copy from the queue. 0 tells it to drop the copy.
-function CHANGES.take(task, firing, pushed, queue, lease)
-    if not (task.state and task.plan.queue == queue and take_latest(task, firing, pushed)) then return 0 end
-    task.stage = lease and LEASED
-    await_attempt(task, after(lease or retry_delay(task)))
-    return 1
-end
-
 -- Reading
 
 local READS = {}

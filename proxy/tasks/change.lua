@@ -54,6 +54,14 @@ local function take_latest(task, firing, pushed)
     return true
 end
 
+-- TIMEOUT POP has taken this copy from the queue. 0 tells it to drop the copy.
+local function take(task, firing, pushed, queue, lease)
+    if not (task.state and task.plan.queue == queue and take_latest(task, firing, pushed)) then return 0 end
+    task.stage = lease and LEASED
+    await_attempt(task, after(lease or retry_delay(task)))
+    return 1
+end
+
 local function extend(task, firing, pushed, duration)
     if not take_latest(task, firing, pushed) then return 0 end
     await_attempt(task, after(duration))
@@ -83,9 +91,13 @@ local function fail(task, firing, pushed, reason)
     return 1
 end
 
-local CHANGES = {cancel = cancel, reschedule = reschedule, ack = ack, extend = extend, nack = nack, fail = fail}
+local CHANGES = {
+    cancel = cancel, reschedule = reschedule, take = take, ack = ack, extend = extend, nack = nack, fail = fail,
+}
 
+-- luacheck: push ignore 211
 local function run_change(action)
     lift_memory_check(QUEUES)
     return run_rows(CHANGES[action], load_rows(2))
 end
+-- luacheck: pop

@@ -5,6 +5,7 @@
 #include "base/loop.h"
 #include "settings/settings.h"
 #include "tasks/calendar.h"
+#include "tasks/tasks.h"
 #include "upstream/errors.h"
 #include "upstream/facts.h"
 
@@ -71,12 +72,12 @@ static bool stopped;
 /* Failures */
 
 static struct health_source health = {.job = HEALTH_DISPATCH};
-static struct timer *recovery;
+static int64_t healthy_at_us;
 
-static void recover(void *context)
+void timeouts_review_health(void)
 {
-    (void)context;
-    health_report(&health, NULL);
+    if (health.problem && loop_now_us() >= healthy_at_us)
+        health_report(&health, NULL);
 }
 
 /* A server that is out of reach, or a slot on the move, says nothing about this proxy. In a Cluster it must
@@ -90,7 +91,7 @@ void dispatch_note_failure(const char *doing, struct slice error)
     } else {
         if (!health.problem)
             health_report(&health, problem);
-        timer_start(recovery, HEALTHY_AFTER_US);
+        healthy_at_us = loop_now_us() + HEALTHY_AFTER_US;
     }
     free(problem);
 }
@@ -109,11 +110,11 @@ static int64_t next_claim_us(const struct partition *partition)
     return partition->claimed_at_us ? INT64_MAX : MAX(partition->due_at_us, partition->not_before_us);
 }
 
-static void set_alarm_for(const struct partition *partition)
+void dispatcher_ring_by(int64_t time_us)
 {
-    if (stopped || next_claim_us(partition) >= alarm_at_us)
+    if (stopped || time_us >= alarm_at_us)
         return;
-    alarm_at_us = next_claim_us(partition);
+    alarm_at_us = time_us;
     timer_start(alarm_timer, alarm_at_us - clock_now_us());
 }
 
@@ -121,7 +122,7 @@ void dispatcher_expect(struct partition *partition, int64_t delay_us)
 {
     int64_t due_at_us = clock_now_us() + delay_us;
     partition->due_at_us = MIN(partition->due_at_us, due_at_us);
-    set_alarm_for(partition);
+    dispatcher_ring_by(next_claim_us(partition));
 }
 
 static void try_again_later(struct partition *partition)
@@ -283,14 +284,14 @@ static void alarm_rang(void *context)
         if (next_claim_us(partition) <= now_us)
             claim(partition);
         else
-            set_alarm_for(partition);
+            dispatcher_ring_by(next_claim_us(partition));
     }
+    poll_run_due();
 }
 
 void dispatcher_start(void)
 {
     alarm_timer = timer_new(alarm_rang, NULL);
-    recovery = timer_new(recover, NULL);
 }
 
 void dispatcher_stop(void)

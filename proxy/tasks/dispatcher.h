@@ -24,8 +24,10 @@ void dispatch_note_failure(const char *doing, struct slice error);
 /* Notes the reply if it is an error, and returns whether it is. */
 bool dispatch_failed(const char *doing, const redisReply *reply);
 
-/* poll.c tells the dispatcher of the tasks that other proxies set. */
+/* poll.c tells the dispatcher of the tasks that other proxies set, and shares its timer. */
 void poll_start(void);
-void poll_stop(void);
+/* Has the timer ring, and so poll_run_due called, by this time of clock_now_us. */
+void dispatcher_ring_by(int64_t time_us);
+void poll_run_due(void);
 /* In a Cluster, the size of the largest partition as a share of what MIGRATE can move. */
 double poll_partition_fill(void);

@@ -56,8 +56,7 @@ struct master {
 
 static struct key_watch watches[CLUSTER_PARTITIONS][COUNT_OF(watched_keys)];
 static uint64_t to_wake, to_check; /* partitions, by index */
-static struct timer *next_survey;
-static bool is_watching, stopped;
+static bool is_watching;
 
 static struct master *master_of(struct node *node)
 {
@@ -71,8 +70,7 @@ static void want_survey(uint64_t wake, uint64_t check)
 {
     to_wake |= wake;
     to_check |= check;
-    if (!stopped)
-        timer_start(next_survey, 0);
+    dispatcher_ring_by(clock_now_us());
 }
 
 static uint64_t only(const struct partition *partition)
@@ -102,25 +100,20 @@ static void run_upkeep(struct partition *partition, const char *function, contro
     control_send(&call, done, partition);
 }
 
-static void recount(void *context);
-
 static void recounted(void *context, const redisReply *reply)
 {
     struct partition *partition = context;
     bool failed = dispatch_failed("counting the tasks of each queue", reply);
-    partition->is_recounting = !failed && !stopped && value_integer(reply) >= 0;
     /* The partitions of a Cluster share the pace. */
-    if (partition->is_recounting)
-        loop_after(value_integer(reply) * MILLISECOND_US + (int64_t)partition_count() * MILLISECOND_US,
-                   recount, partition);
-    else if (failed)
-        want_survey(0, only(partition));
+    int64_t pause_ms = value_integer(reply) + (int64_t)partition_count();
+    partition->recount_at_us =
+        failed || value_integer(reply) < 0 ? 0 : clock_now_us() + pause_ms * MILLISECOND_US;
+    want_survey(0, failed ? only(partition) : 0);
 }
 
-static void recount(void *context)
+static void recount(struct partition *partition)
 {
-    struct partition *partition = context;
-    partition->is_recounting = true;
+    partition->recount_at_us = INT64_MAX;
     run_upkeep(partition, "recount", recounted);
 }
 
@@ -152,7 +145,7 @@ static void take_check(struct partition *partition, const redisReply *row)
         return;
     if (value_integer(value_at(row, ROW_EXPIRES)))
         run_upkeep(partition, "persist", persisted);
-    if (value_integer(value_at(row, ROW_NEEDS_RECOUNT)) && !partition->is_recounting)
+    if (value_integer(value_at(row, ROW_NEEDS_RECOUNT)) && !partition->recount_at_us)
         recount(partition);
 }
 
@@ -233,16 +226,16 @@ static int64_t survey_master(struct master *master)
     return INT64_MAX;
 }
 
-static void survey_masters(void *context)
+void poll_run_due(void)
 {
-    (void)context;
-    int64_t next_us = INT64_MAX;
-    for (size_t i = 0; i < topology_master_count(); i++) {
-        int64_t at_us = survey_master(master_of(topology_master(i)));
-        next_us = at_us < next_us ? at_us : next_us;
+    for (size_t i = 0; (to_wake | to_check) && i < topology_master_count(); i++)
+        dispatcher_ring_by(survey_master(master_of(topology_master(i))));
+    for (struct partition *partition = partition_first(); partition; partition = partition->hh.next) {
+        if (partition->recount_at_us > 0 && partition->recount_at_us <= loop_now_us())
+            recount(partition);
+        else if (partition->recount_at_us > 0)
+            dispatcher_ring_by(partition->recount_at_us);
     }
-    if (next_us < INT64_MAX)
-        timer_start(next_survey, next_us - clock_now_us());
 }
 
 static void key_changed(struct key_watch *watch)
@@ -322,7 +315,7 @@ void timeouts_revisit(void)
     static const struct masters_question question = {prepare_revisit, revisited, revisit_ended, SECOND_US};
     if (!is_watching)
         start_watching();
-    else if (!stopped)
+    else
         masters_ask(&question, NULL);
     /* A partition that no master had when it changed is still waiting. */
     want_survey(0, 0);
@@ -386,14 +379,7 @@ static void swapped(int db, struct args args, struct slice reply)
 
 void poll_start(void)
 {
-    next_survey = timer_new(survey_masters, NULL);
     verb_watch("flushdb", flushes_tasks, flushed);
     verb_watch("flushall", flushes_tasks, flushed);
     verb_watch("swapdb", swaps_tasks, swapped);
-}
-
-void poll_stop(void)
-{
-    stopped = true;
-    timer_stop(next_survey);
 }

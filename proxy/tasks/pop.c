@@ -1,9 +1,9 @@
 /* pop.c: TIMEOUT POP.
  *
  * The POPs that want elements of one list stand in its line, which serves them in rounds. A round pops for
- * all of them with one script. Each copy with RETRY is then taken to its task, which may be in another slot:
- * that starts the worker's time, or shows that the copy is stale. A POP that is left with nothing asks again,
- * or moves on to its next list.
+ * all of them with one script. Each copy with RETRY is taken to its task, which starts the worker's time or
+ * shows that the copy is stale. On one server that script does it; in a Cluster the task is in another slot,
+ * so the proxy does. A POP that is left with nothing asks again, or moves on to its next list.
  *
  * With BLOCK it finally sleeps in all its lines. No connection blocks for it: Redis reports a change of the
  * list (upstream/key_watch.h), and the line then wakes as many sleepers as it has elements. */
@@ -12,6 +12,7 @@
 #include "base/loop.h"
 #include "feed/feed.h"
 #include "stamp/stamp.h"
+#include "tasks/dispatcher.h"
 #include "upstream/key_watch.h"
 
 #include <ctype.h>
@@ -23,7 +24,7 @@
 enum {
     MOST_LISTS = 256,
     ROUND_ELEMENTS = 500,
-    /* After a stale copy, so many of the next are checked where they are, to be dropped in one call. */
+    /* In a Cluster, so many copies behind a stale one are checked in the list, to be dropped in one call. */
     LOOK_AHEAD = 100,
 };
 
@@ -232,7 +233,7 @@ static void add_copy(struct line *line, struct pop *pop, struct slice element)
     struct buffer id = {0}, values = {0};
     *copy = (struct copy){line, .pop = pop};
     buffer_append(&copy->element, element);
-    if (read_copy(buffer_slice(&copy->element), &id, &copy->token)) {
+    if (topology_is_cluster() && read_copy(buffer_slice(&copy->element), &id, &copy->token)) {
         pack_token(&values, copy->token);
         pack_bytes(&values, line->list);
         pack_integer_or_nil(&values, pop ? pop->lease_ms : 0);
@@ -347,6 +348,8 @@ static void popped(void *context, const redisReply *reply)
     line->known_elements = MAX(line->known_elements, left);
     line->copies = alloc_zeroed((value_count(elements) + value_count(ahead) + 1) * sizeof *line->copies);
     timeout_stats.dropped += (uint64_t)dropped;
+    if (value_at(reply, 4))
+        dispatcher_take_news(partition_at(line->db, NO_SLOT), value_at(reply, 4));
     for (struct place *place = line->in_round; place; place = place->next) {
         struct pop *pop = place->pop;
         pop->should_ask_again = left > 0;
@@ -364,8 +367,8 @@ static void popped(void *context, const redisReply *reply)
 
 static void begin_round(struct line *line)
 {
-    int64_t wanted = 0;
-    while (line->asking && wanted < ROUND_ELEMENTS) {
+    int64_t wanted = 0, lease_ms = line->asking->pop->lease_ms;
+    while (line->asking && line->asking->pop->lease_ms == lease_ms && wanted < ROUND_ELEMENTS) {
         struct place *place = line->asking;
         DL_DELETE(line->asking, place);
         DL_APPEND(line->in_round, place);
@@ -373,6 +376,7 @@ static void begin_round(struct line *line)
     }
     struct control_call call = line_call(line, "pop");
     words_add_integer(&call.words, wanted);
+    words_add_integer(&call.words, lease_ms);
     words_add_integer(&call.words, line->looks_ahead ? LOOK_AHEAD : 0);
     words_add_all(&call.words, &line->stale_tokens);
     words_free(&line->stale_tokens);

@@ -1,9 +1,10 @@
 -- The part of TIMEOUT POP that happens where the list is. The last two keys are the stamps and the list.
 -- ARGV: the function, whether the list is to be stamped, and the function's own arguments.
 --#include "stamp/one_key.lua"
---#include "tasks/queues.lua"
+--#include "tasks/change.lua"
 -- Elements may be large, so they are read in pieces that start small.
 local MOST_BYTES, LARGEST_PIECE = 1024 * 1024, 32
+local MOST_DROPPED = 100
 local stamps, list = KEYS[#KEYS - 1], KEYS[#KEYS]
 
 local function pops_left()
@@ -16,8 +17,9 @@ local function restamp()
 end
 
 -- Calls read(how many it has so far, how many more) until there are `count` elements, or enough bytes.
+local bytes = 0
 local function gather(count, read)
-    local elements, bytes, piece = {}, 0, 1
+    local elements, piece = {}, 1
     while #elements < count and bytes < MOST_BYTES do
         for _, element in ipairs(read(#elements, math.min(piece, count - #elements))) do
             elements[#elements + 1], bytes = element, bytes + #element
@@ -34,11 +36,53 @@ local function read_ahead(skipped, count)
     return reversed
 end
 
+-- The id and the two serials of a copy with RETRY, which is known as in read_copy of pop.c; or nothing.
+local function read_copy(element)
+    local firing, pushed = element:match(',"token":"(%d+)%-(%d+)","attempt":%d+}$', -80)
+    if not firing then return end
+    local id = element:match('^{"id":"([^"\\]*)"')
+    if not id and element:sub(1, 7) == '{"id":"' then
+        local readable, copy = pcall(cjson.decode, element)
+        id = readable and copy.id
+    end
+    if id then return id, tonumber(firing), tonumber(pushed) end
+end
+
+-- On one server the tasks are within reach, so the worker's time starts with the pop. Adds the elements that
+-- are not stale to `wanted`.
+local function take_all(elements, lease, wanted)
+    local ids, firings, serials, count = {}, {}, {}, 0
+    for i = 1, #elements do
+        local id, firing, pushed = read_copy(elements[i])
+        if id then
+            count = count + 1
+            ids[count], firings[i], serials[i] = id, firing, pushed
+        end
+    end
+    local tasks, at = load_tasks(ids), 0
+    for i = 1, #elements do
+        if firings[i] then at = at + 1 end
+        if not firings[i] or take(tasks[at], firings[i], serials[i], list, lease) == 1 then
+            wanted[#wanted + 1] = elements[i]
+        end
+    end
+end
+
+-- In a Cluster the proxy has asked the tasks of the next copies, and gives the tokens of the stale ones.
+local function drop_next(command, length, tokens)
+    for i, token in ipairs(tokens) do
+        local id, firing, pushed = read_copy(i <= length and read_ahead(0, 1)[1] or '')
+        if not id or token_of({firing = firing}, pushed) ~= token then return i - 1 end
+        call(command, list)
+    end
+    return #tokens
+end
+
 local FUNCTIONS = {}
 
--- The last arguments are the tokens of copies to drop if they are next in the list, in their order. Returns the
--- elements popped, how many are left, the next `ahead` of those, and how many were dropped.
-function FUNCTIONS.pop(count, ahead, ...)
+-- `lease` is 0 for none. Returns the elements popped, how many are left, the next `ahead` of those, how many
+-- were dropped, and the news for the dispatcher.
+function FUNCTIONS.pop(count, lease, ahead, ...)
     local length = redis.pcall('LLEN', list)
     if type(length) == 'table' then return length end
     if length == 0 then return {{}, 0, {}} end
@@ -47,16 +91,21 @@ function FUNCTIONS.pop(count, ahead, ...)
         return redis.error_reply("NOPERM TIMEOUT POP needs +rpop and +lpop for the proxy's own Redis user")
     end
     restamp()
-    local dropped = 0
-    for _, token in ipairs({...}) do
-        local element = length > 0 and read_ahead(0, 1)[1]
-        if not element or element:sub(-80):match('"token":"([%d-]+)","attempt":%d+}$') ~= token then break end
-        call(command, list)
-        length, dropped = length - 1, dropped + 1
+    local function pop_some(_, more) return call(command, list, more) end
+    if CLUSTER then
+        local dropped = drop_next(command, length, {...})
+        local popped = gather(math.min(count, length - dropped), pop_some)
+        length = length - dropped - #popped
+        return {popped, length, gather(math.min(ahead, length), read_ahead), dropped}
     end
-    local popped = gather(math.min(count, length), function(_, more) return call(command, list, more) end)
-    length = length - #popped
-    return {popped, length, gather(math.min(ahead, length), read_ahead), dropped}
+    local wanted, left = {}, length
+    repeat
+        local elements = gather(math.min(count - #wanted, left), pop_some)
+        take_all(elements, lease ~= '0' and tonumber(lease) or nil, wanted)
+        left = left - #elements
+    until left == 0 or #wanted == tonumber(count) or bytes >= MOST_BYTES or length - left - #wanted >= MOST_DROPPED
+    write_tasks()
+    return {wanted, left, {}, length - left - #wanted, news(earliest_wake, now_us)}
 end
 
 -- Returns elements to the end that they were popped from; the first is to come out first again.

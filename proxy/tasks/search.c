@@ -345,6 +345,16 @@ static void timeout_count(struct request *request)
 
 /* CANCELALL and REQUEUEALL */
 
+/* A count would pass for the whole job. */
+static void answer_if_complete(struct pass *pass, struct request *request)
+{
+    if (pass->stopping)
+        resp_error(&request->reply, "ERR the pass was ended by LCN STOP after %" PRId64 " tasks were %s",
+                   pass->affected, pass->kind->outcome);
+    else
+        resp_integer(&request->reply, pass->affected);
+}
+
 static void act_on_all(struct request *request, const struct search_kind *kind)
 {
     if (request->args.count == 2)
@@ -356,14 +366,18 @@ static void act_on_all(struct request *request, const struct search_kind *kind)
 static void timeout_cancel_all(struct request *request)
 {
     static const struct search_kind kind = {
-        {"cancelall", "cancelled", SEARCH_PASS}, .action = "cancel", .counter = &timeout_stats.cancelled};
+        {"cancelall", "cancelled", SEARCH_PASS, .answer = answer_if_complete},
+        .action = "cancel",
+        .counter = &timeout_stats.cancelled};
     act_on_all(request, &kind);
 }
 
 static void timeout_requeue_all(struct request *request)
 {
     static const struct search_kind kind = {
-        {"requeueall", "requeued", SEARCH_PASS}, .default_state = "dead", .action = "requeue"};
+        {"requeueall", "requeued", SEARCH_PASS, .answer = answer_if_complete},
+        .default_state = "dead",
+        .action = "requeue"};
     act_on_all(request, &kind);
 }
 

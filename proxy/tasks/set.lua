@@ -9,8 +9,11 @@ local function keeps_firing(task, plan)
     return plan.retry and old.retry and (plan.target == old.target or not task.ticket)
 end
 
--- A copy that waits in another queue than the new one is taken to have left it.
+-- If the new schedule starts now or earlier, the firing that is kept stands for its first tick. A copy that
+-- waits in another queue than the new one is taken to have left it.
 local function redeclare(task, old_target, tick)
+    local every, present = task.plan.every, after(0)
+    if every and tick <= present then tick = tick + (math.floor((present - tick) / every) + 1) * every end
     task.tick, task.guessed = tick, nil
     if task.ticket then return save_task(task, after(TICKET_MS)) end
     if not task.firing then return save_task(task, task.deadline) end

@@ -47,8 +47,8 @@ struct partition {
     size_t deliveries;      /* under way */
 
     /* poll.c's. */
-    int64_t bytes; /* in a Cluster, of its largest key */
-    bool is_recounting;
+    int64_t bytes;         /* in a Cluster, of its largest key */
+    int64_t recount_at_us; /* the next step of a recount; 0 if none runs, INT64_MAX while a step is out */
 
     UT_hash_handle hh;
 };

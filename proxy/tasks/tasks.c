@@ -27,7 +27,6 @@ void timeouts_start(void)
 
 void timeouts_stop(void)
 {
-    poll_stop();
     dispatcher_stop();
 }
 

@@ -37,6 +37,8 @@ void timeouts_stop(void);
 
 /* Periodic: notices a master that has restarted, changed its role or stepped its clock. */
 void timeouts_review_master(struct node *node);
+/* Periodic: declares dispatching healthy again once nothing has failed for a while. */
+void timeouts_review_health(void);
 /* Periodic: asks each master about one of its partitions, in case a change went unreported. */
 void timeouts_revisit(void);
 

@@ -1,6 +1,6 @@
 -- What is done to a partition or a queue as a whole. ARGV[1] names the function.
---#include "tasks/census.lua"
 --#include "tasks/store.lua"
+--#include "tasks/census.lua"
 local RECOUNT_TASKS, RECOUNT_STEP, RECOUNT_BYTES = 200, 10, 1024 * 1024
 -- Between two recounts, for each task: a cause that lasts must not keep Redis busy.
 local REST_A_TASK_MS = 0.2
