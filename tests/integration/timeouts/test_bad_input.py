@@ -103,3 +103,9 @@ def test_limits_are_enforced(start_proxy, redis):
     assert "timeout-max-payload" in client.error(*set_command("b", "EX 100 PAYLOAD", "x" * 1025))
     assert "id is longer" in client.error(*set_command("x" * 65537))
     assert client("TIMEOUT", "COUNT") == 1
+
+
+def test_a_duration_that_could_be_minutes_or_months_is_refused(client):
+    for words in ["SET a EX 1 EVERY 1M", "SET a EX 1 RETRY 1M", "SET a EX 1 RETRY 1s MAXDELAY 1M",
+                  "EXTEND a 1-1 1M", "NACK a 1-1 DELAY 1M", "POP q LEASE 1M"]:
+        assert "month" in client.error("TIMEOUT", *words.split()), words

@@ -73,6 +73,18 @@ def test_ticks_over_every_change_of_a_year(client, name, year):
     ("10-50/25,07 3 31 * *", ["2027-01-31 03:07:00", "2027-01-31 03:10:00", "2027-01-31 03:35:00",
                               "2027-03-31 03:07:00"]),
     ("@monthly", ["2027-02-01 00:00:00"]),
+    ("0 0 L * *", ["2027-01-31 00:00:00", "2027-02-28 00:00:00"]),
+    ("0 0 L-2 2 *", ["2027-02-26 00:00:00", "2028-02-27 00:00:00"]),
+    ("0 0 * * 5L", ["2027-01-29 00:00:00", "2027-02-26 00:00:00"]),
+    ("0 0 ? * MON#2", ["2027-01-11 00:00:00", "2027-02-08 00:00:00"]),
+    ("0 0 * * sun#5", ["2027-01-31 00:00:00", "2027-05-30 00:00:00"]),
+    ("0 0 15W 4,5,8 *", ["2027-04-15 00:00:00", "2027-05-14 00:00:00", "2027-08-16 00:00:00"]),
+    ("0 0 1W 5 *", ["2027-05-03 00:00:00"]),
+    ("0 0 LW 1,7 *", ["2027-01-29 00:00:00", "2027-07-30 00:00:00"]),
+    ("0 23-1 * * *", ["2027-01-01 01:00:00", "2027-01-01 23:00:00", "2027-01-02 00:00:00"]),
+    ("0 0 1 dec-feb *", ["2027-02-01 00:00:00", "2027-12-01 00:00:00", "2028-01-01 00:00:00"]),
+    ("0 0 * * sat-mon", ["2027-01-02 00:00:00", "2027-01-03 00:00:00", "2027-01-04 00:00:00",
+                         "2027-01-09 00:00:00"]),
 ])
 def test_fields_mean_what_they_do_in_crontab(client, expression, expected):
     new_year = datetime.datetime(2027, 1, 1, tzinfo=UTC).timestamp()
@@ -86,13 +98,37 @@ def test_bad_expressions_and_zones_are_refused_by_name(client):
             "* * * * * * *": "has 7", "": "five fields", "@reboot": "five fields", "60 * * * *": "minute",
             "* 24 * * *": "hour", "* * 0 * *": "day of the month", "* * * 13 *": "month",
             "* * * * 8": "day of the week", "*/0 * * * *": "minute", "5- * * * *": "minute",
-            "1, * * * *": "minute", "* * * * monday": "monday", "61 * * * * *": "second"}.items():
+            "1, * * * *": "minute", "* * * * monday": "monday", "61 * * * * *": "second",
+            "0 9 * * ? *": "AWS", "*/90 * * * *": "EVERY", "0 0 9 ? * 2": "Quartz", "0 9 ? * 6L": "Quartz",
+            "0 0 * * MON#6": "day of the week", "0 0 32W * *": "day of the month", "L * * * *": "minute"}.items():
         error = client.error(*set_command("a", "CRON", expression))
         assert f"'{expression}'" in error and cause in error, error
     assert "limit" in client.error(*set_command("a", "CRON", "1," * 600 + "1 * * * *"))
     for zone in ["Mars/Olympus", "Europe", "", "UTC+3", "localtime", "right/UTC", "Europe/../UTC", "UTC/x"]:
         assert f"unknown time zone '{zone}'" in client.error(*set_command("a", "CRON @daily TZ", zone))
     assert task(client, "a") is None
+
+
+def test_a_wildcard_hour_follows_elapsed_time(client):
+    for change in changes_of_offset(zoneinfo.ZoneInfo("Europe/London"), 2027):
+        start = change - DAY
+        assert ticks(client, "*/15 * * * *", "Europe/London", start, 96) == [
+            start + n * 15 * MINUTE for n in range(1, 97)]
+
+
+def test_an_expression_may_begin_with_its_zone(client):
+    schedule(client, "a", "CRON", "CRON_TZ=Asia/Tokyo 0 9 1 1 *")
+    shown = task(client, "a")
+    assert (shown["cron"], shown["tz"], shown["next_at"] % (DAY * 1000)) == (b"0 9 1 1 *", b"Asia/Tokyo", 0)
+    assert "give one" in client.error(*set_command("a", "TZ UTC CRON", "CRON_TZ=Asia/Tokyo @daily"))
+    assert "unknown time zone 'Mars'" in client.error(*set_command("a", "CRON", "CRON_TZ=Mars @daily"))
+
+
+@pytest.mark.parametrize("folder", ["", "../zones"])
+def test_tzdir_may_be_empty_or_relative(start_proxy, redis, tmp_path, folder):
+    (tmp_path / "zones").symlink_to("/usr/share/zoneinfo")
+    client = start_proxy(redis, env={"TZDIR": folder}).connect()
+    assert ticks(client, "0 10 * * *", "Asia/Tokyo", 0, 1) == [3600]
 
 
 def test_a_task_fires_at_each_tick(anywhere):

@@ -122,3 +122,14 @@ def test_a_refused_push_changes_nothing(anywhere):
     anywhere("SET", "q", "text")
     assert anywhere.error("LPUSH", "q", element(1)).startswith("WRONGTYPE")
     assert anywhere("TIMEOUT", "COUNT") == 0
+
+
+def test_two_lists_may_each_hold_the_same_id(start_proxy, upstream):
+    client = start_proxy(upstream, "--timeout-capture", "a", "--timeout-capture", "b").connect()
+    for queue in "abab":
+        client("LPUSH", queue, element(7))
+    assert client("TIMEOUT", "COUNT") == 2
+    for queue in "ba":
+        client("LPUSH", queue, element(7, 1))
+        assert pop_bytes(client, queue) == element(7, 1).encode()
+    wait_until(lambda: client("TIMEOUT", "COUNT") == 0)

@@ -3,13 +3,9 @@
 import pytest
 
 from integration.timeouts.helpers import (
-    OWN, calls_of, let_pass, pop, schedule, schedule_all)
+    OWN, calls_of, let_pass, masters, pop, schedule, schedule_all, set_command, task)
 from support import wait_until
 from support.acl import add_proxy_user
-
-
-def masters(upstream):
-    return getattr(upstream, "masters", [upstream])
 
 
 def configure(upstream, *words):
@@ -139,3 +135,73 @@ def test_a_partition_is_reported_long_before_it_is_too_large_to_migrate(start_pr
         assert 0.35 < proxy.stats()["timeouts_partition_fill_ratio"] < 0.6
     finally:
         configure(cluster, "proto-max-bulk-len", "512mb")
+
+
+def test_tasks_are_refused_where_redis_may_evict_them(start_redis, start_proxy):
+    redis = start_redis(maxmemory="8mb", maxmemory_policy="allkeys-lru")
+    client = start_proxy(redis, timeout_capture="held").connect()
+    for command in [set_command("a"), ("LPUSH", "held", '{"id": "a", "ttl": 4102444800}'),
+                    ("TIMEOUT", "RESTORE", "a", "deadline", 1, "queue", "q")]:
+        assert "timeout-allow-eviction" in client.error(*command)
+    assert client.pipeline([("MULTI",), set_command("a"), ("EXEC",)])[2].startswith("EXECABORT")
+    assert client("DBSIZE") == client("TIMEOUT", "COUNT") == 0
+    client("PROXY", "CONFIG", "SET", "timeout-allow-eviction", "yes")
+    schedule(client, "a", "EX 1000 QUEUE q")
+    client("PROXY", "CONFIG", "SET", "timeout-allow-eviction", "no")
+    assert (client("TIMEOUT", "RUN", "a"), pop(client)["id"]) == (1, "a")
+
+
+@pytest.mark.parametrize("limit, policy", [(0, "allkeys-lru"), ("1gb", "volatile-lru")])
+def test_tasks_are_taken_where_it_cannot(start_redis, start_proxy, limit, policy):
+    assert schedule(start_proxy(start_redis(maxmemory=limit, maxmemory_policy=policy)).connect(), "a") == b"OK"
+
+
+@pytest.mark.parametrize("command", ["FLUSHDB", "FLUSHALL"])
+def test_a_flush_says_how_many_tasks_it_removed(start_proxy, upstream, command):
+    proxy = start_proxy(upstream)
+    client = proxy.connect()
+    client(command)
+    schedule_all(client, range(37), "EX 1000")
+    client(command)
+    assert (proxy.stats()["timeouts_flushed"], task(client, 1)) == (37, None)
+    wait_until(lambda: f"{command} removed 37 tasks" in proxy.log)
+    assert proxy.log.count("will never fire") == 1
+
+
+def test_a_flush_counts_the_tasks_of_other_proxies_and_only_its_own_database(start_proxy, redis, proxy):
+    schedule_all(proxy.connect(db=2), range(5), "EX 1000")
+    other = start_proxy(redis)
+    let_pass(other.connect(), 100)
+    other.connect(db=1)("FLUSHDB")
+    assert other.stats()["timeouts_flushed"] == 0
+    other.connect(db=2)("FLUSHDB")
+    assert other.stats()["timeouts_flushed"] == 5
+
+
+def test_swapdb_says_how_many_tasks_it_moved_and_they_fire_there(proxy, client):
+    schedule_all(client, range(3), "PX 300 QUEUE q")
+    client("SWAPDB", 0, 4)
+    assert proxy.stats()["timeouts_swapped"] == 3
+    wait_until(lambda: "SWAPDB 0 4 moved 3 tasks" in proxy.log)
+    assert pop(proxy.connect(db=4))["id"] == "0"
+
+
+def test_a_swapdb_past_the_proxy_loses_no_task(proxy, client, direct):
+    schedule(client, "a", "PX 200 QUEUE q")
+    let_pass(client, 100)
+    direct("SWAPDB", 0, 4)
+    assert pop(proxy.connect(db=4))["id"] == "a"
+
+
+def test_distant_tasks_are_not_polled(start_proxy, upstream):
+    client = start_proxy(upstream).connect()
+    schedule_all(client, range(300), "EX 86400")
+    node = masters(upstream)[0]
+
+    def reads_between_checks():
+        checks, before = calls_of(node, "config|get"), calls_of(node, "zrange")
+        wait_until(lambda: calls_of(node, "config|get") > checks)
+        return calls_of(node, "zrange") - before
+
+    reads_between_checks()
+    assert any(reads_between_checks() == 0 for _ in range(4))

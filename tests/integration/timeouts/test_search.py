@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from integration.passes.helpers import status, wait_for_state as wait_for_pass
 from integration.timeouts.helpers import (
     ack, answer, calls_of, listed, pop, scan, schedule, schedule_all, task, wait_for_state)
 from support import as_dict, wait_until
@@ -103,3 +104,30 @@ def test_a_map_holds_the_whole_task(anywhere):
     assert (answer(anywhere, "NACK", deliveries["out"], "DELAY", 0), pop(anywhere)["attempt"]) == (1, 2)
     assert ack(anywhere, deliveries["tick out"]) == 1
     assert task(anywhere, "tick out")["deadline"] == before["tick out"]["deadline"] + 86400000
+
+
+def test_redis_is_never_given_a_glob_that_could_hold_it_up(redis, client):
+    schedule_all(client, [f"{n}{'a' * 60000}" for n in range(20)] + ["a" * 1000 + "b"], "EX 1000")
+    monitor = redis.connect()
+    monitor("MONITOR")
+    assert client("TIMEOUT", "COUNT", "MATCH", "*" + "a" * 1000 + "b") == 1
+    client("ECHO", "enough")
+    seen = itertools.takewhile(lambda line: b"enough" not in line, iter(monitor.read, None))
+    assert {line.split(b'"MATCH" ')[1].split()[0] for line in seen if b'"HSCAN"' in line} == {b'"*"'}
+    assert "1024" in client.error("TIMEOUT", "COUNT", "MATCH", "*" + "a" * 2000)
+
+
+@pytest.mark.parametrize("ending", ["its client leaves", "LCN STOP"])
+def test_cancelall_shows_in_the_status_and_can_be_ended(start_proxy, start_relay, redis, proxy, client, ending):
+    schedule_all(client, range(20000), "EX 1000")
+    distant = start_proxy(start_relay(redis, round_trip=0.04))
+    cancelling = distant.connect()
+    cancelling.send("TIMEOUT", "CANCELALL", "MATCH", "*")
+    wait_until(lambda: client("TIMEOUT", "COUNT") < 20000)
+    assert b"cancelall" in status(distant).values()
+    if ending == "LCN STOP":
+        client("LCN", "STOP")
+        left = client("TIMEOUT", "COUNT")
+        assert "LCN STOP" in cancelling.read() and client("TIMEOUT", "COUNT") == left
+    cancelling.close()
+    assert wait_for_pass(proxy, "stopped")["kind"] == "cancelall" and client("TIMEOUT", "COUNT") > 10000
