@@ -8,7 +8,7 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSCONFDIR ?= $(if $(filter /usr /usr/,$(PREFIX)),/etc,$(PREFIX)/etc)
 
 # These keep their folders, so that the links between them hold.
-MANUAL = $(wildcard *.md docs/*.md) conf/lcnproxy.conf conf/alerts.yml $(wildcard scripts/*.py)
+MANUAL = $(wildcard *.md docs/*.md) conf/lcnproxy.conf conf/alerts.yml $(wildcard scripts/*.py scripts/*.js)
 INSTALLED_SETTINGS = $(DESTDIR)$(SYSCONFDIR)/lcnproxy/lcnproxy.conf
 INSTALLED_MAN_PAGE = $(DESTDIR)$(MANDIR)/man1/lcnproxy.1
 INSTALLED_UNIT = $(DESTDIR)$(UNITDIR)/lcnproxy.service
@@ -25,7 +25,7 @@ install: $(BUILD)/lcnproxy
 	$(FILL_IN) conf/lcnproxy.service.in > '$(INSTALLED_UNIT)'
 	chmod 644 '$(INSTALLED_MAN_PAGE)' '$(INSTALLED_UNIT)'
 	for file in $(MANUAL); do install -D -m 644 $$file '$(DESTDIR)$(DOCDIR)'/$$file || exit; done
-	chmod 755 '$(DESTDIR)$(DOCDIR)'/scripts/*.py
+	chmod 755 '$(DESTDIR)$(DOCDIR)'/scripts/*.py '$(DESTDIR)$(DOCDIR)'/scripts/*.js
 	test -e '$(INSTALLED_SETTINGS)' || install -D -m 644 conf/lcnproxy.conf '$(INSTALLED_SETTINGS)'
 
 uninstall:
