@@ -78,6 +78,22 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} sees tasks waiting past their deadlines."
 
+      # A pause stops deliveries and not workers, so what waits in a paused queue should drain too.
+      - alert: LcnproxyQueueNotDrained
+        expr: lcnproxy_timeouts_queue_oldest_waiting_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Tasks have waited for over five minutes in the queue {{ $labels.queue }} of database
+            {{ $labels.db }}. Start a worker, or more of them; TIMEOUT QUEUES shows the backlog.
+
+      - alert: LcnproxyTasksFlushed
+        expr: increase(lcnproxy_timeouts_flushed_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A client of {{ $labels.instance }} flushed a database with tasks, which will never fire."
+
       - alert: LcnproxyTasksDead
         expr: lcnproxy_timeouts_dead > 0
         for: 5m

@@ -18,6 +18,8 @@ tests:
       - {series: 'lcnproxy_observe_gaps_total{instance="well"}', values: 7+0x10}
       - {series: 'lcnproxy_changes_append_failures_total{instance="well"}', values: 7+0x10}
       - {series: 'lcnproxy_timeouts_failed_ticks_total{instance="well"}', values: 7+0x10}
+      - {series: 'lcnproxy_timeouts_flushed_total{instance="well"}', values: 7+0x10}
+      - {series: 'lcnproxy_timeouts_queue_oldest_waiting_seconds{instance="well",queue="q"}', values: 20+0x10}
       - {series: 'lcnproxy_dispatch_failures_total{instance="well"}', values: 7+0x10}
       - {series: 'lcnproxy_timeouts_partition_fill_ratio{instance="well"}', values: 0+0x10}
       - {series: 'lcnproxy_sweep_holds{instance="well"}', values: 0+0x10}
@@ -35,6 +37,8 @@ tests:
       - {series: 'lcnproxy_timeouts_overdue{instance="stuck"}', values: 3+0x10}
       - {series: 'lcnproxy_timeouts_lateness_seconds_sum{instance="stuck"}', values: 1+0x10}
       - {series: 'lcnproxy_timeouts_lateness_seconds_count{instance="stuck"}', values: 900+0x10}
+      - {series: 'lcnproxy_timeouts_queue_oldest_waiting_seconds{instance="no-worker",queue="q"}', values: 90+60x10}
+      - {series: 'lcnproxy_timeouts_flushed_total{instance="flushed"}', values: 0 40+0x9}
       - {series: 'lcnproxy_timeouts_dead{instance="dead"}', values: 1+0x10}
       - {series: 'lcnproxy_sweep_stalled_seconds{instance="stalled"}', values: 300+60x10}
       - {series: 'lcnproxy_sweep_passes_failed_total{instance="failing"}', values: 0+1x10}
@@ -66,6 +70,8 @@ tests:
           - {labels: '{alertname="LcnproxyCannotDispatch",instance="no-scripts"}', value: 1}
           - {labels: '{alertname="LcnproxyStampsFailing",instance="unstamped"}', value: 1}
           - {labels: '{alertname="LcnproxyTasksOverdue",instance="stuck"}', value: 1}
+          - {labels: '{alertname="LcnproxyQueueNotDrained",instance="no-worker"}', value: 1}
+          - {labels: '{alertname="LcnproxyTasksFlushed",instance="flushed"}', value: 1}
           - {labels: '{alertname="LcnproxyTasksDead",instance="dead"}', value: 1}
           - {labels: '{alertname="LcnproxySweeperStalled",instance="stalled"}', value: 1}
           - {labels: '{alertname="LcnproxySweeperStalled",instance="failing"}', value: 1}

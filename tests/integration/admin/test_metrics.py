@@ -79,4 +79,5 @@ def test_the_alerts_fire_on_faults_and_use_metrics_that_exist(watched):
     promtool("check", "rules", ALERTS)
     promtool("test", "rules", Path(__file__).with_name("alerts_test.yml"))
     used = set(re.findall(r"lcnproxy_\w+", ALERTS.read_text()))
+    watched.proxy.call("TIMEOUT", "SET", "a", "EX", 1000)  # a queue has metrics only while it has tasks
     assert used - set(watched.metrics()) == {"lcnproxy_health_problem_info"}  # absent while all is well
