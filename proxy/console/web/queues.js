@@ -42,6 +42,12 @@ const TONES = { pending: "plain", delivered: "accent", dead: "bad" };
 // One task
 
 /** @param {Task} task */
+function stateOf(task) {
+  if (task.backing_off) return tag("retrying", "warn");
+  return [tag(task.state, TONES[task.state]), task.failed ? [" ", tag("last run failed", "bad")] : null];
+}
+
+/** @param {Task} task */
 function scheduleOf(task) {
   if (task.cron) return [code(task.cron), ` in ${task.tz ?? "UTC"}`];
   return task.every ? `every ${duration(Number(task.every))}` : null;
@@ -77,7 +83,7 @@ function failureTable(failures) {
 /** @param {Task} task @param {() => unknown} changed */
 function taskActions(task, changed) {
   const outcome = (/** @type {string} */ text) => (/** @type {number} */ tasks) =>
-    tasks ? text : "Nothing changed: the task is gone, or a worker has it";
+    tasks ? text : "Nothing changed: the task is gone, is in its queue, or a worker has it";
   const cancel = async () => {
     const cancelled = await confirmAndRun({
       title: "Cancel this task?",
@@ -108,7 +114,7 @@ function taskDetails(task, changed) {
   return [
     taskActions(task, changed),
     facts({
-      State: tag(task.state, TONES[task.state]),
+      State: stateOf(task),
       Queue: code(task.queue),
       "Next firing": task.next_at && [time(task.next_at), el("span.soft", {}, ` · ${date(task.next_at)}`)],
       Deadline: task.deadline !== task.next_at && date(task.deadline),
@@ -153,7 +159,7 @@ function taskTable(tasks, changed) {
         button(code(task.id), () => openTask(task.id, changed), "link"),
       ),
       code(task.queue),
-      tag(task.state, TONES[task.state]),
+      stateOf(task),
       task.next_at ? time(task.next_at) : "–",
       el("div.clipped.soft", {}, (task.reason ?? task.payload ?? "").slice(0, 120)),
     ],
@@ -189,7 +195,13 @@ async function findTasks({ id, queue, state }, cursor, signal) {
 function taskFinder(signal, changed) {
   const id = input({ name: "id", placeholder: "order:42, or order:*" });
   const queue = input({ name: "queue", placeholder: "any" });
-  const state = select("state", { "": "any", pending: "pending", delivered: "delivered", dead: "dead" });
+  const state = select("state", {
+    "": "any",
+    pending: "pending",
+    delivered: "delivered",
+    dead: "dead",
+    failed: "dead, or last run failed",
+  });
   const results = el("div.stack");
   let searching = new AbortController();
 

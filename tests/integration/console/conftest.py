@@ -47,7 +47,7 @@ class Tab:
         field.send_keys(text)
 
     def press(self, *keys):
-        self.browser.switch_to.active_element.send_keys(*keys)
+        self._retry(lambda: self.browser.switch_to.active_element.send_keys(*keys) or True, "the focus")
 
     def row(self, text):
         """The cells of the first row that has this text."""

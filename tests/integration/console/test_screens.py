@@ -3,6 +3,7 @@
 import json
 
 from selenium.webdriver import Keys
+from selenium.webdriver.support.select import Select
 
 from integration.sweeping.helpers import DAY, create_idle, keys_on, names, write
 from support import as_dict, wait_until
@@ -148,6 +149,23 @@ def test_queues_shows_states_and_handles_tasks(tab, server):
     tab.click("Cancel the task")
     tab.sees("This task is gone")
     assert [state_of(client, task) for task in names("welcome:", 3)] == [b"pending", None, None]
+
+
+def test_queues_finds_a_failed_run_of_a_repeating_task_and_runs_it_again(tab, redis):
+    client = tab.open(redis, "history").connect()
+    client("TIMEOUT", "SET", "healthy", "EX", 9000, "QUEUE", "nightly", "EVERY", "1d")
+    client("TIMEOUT", "SET", "backup", "PX", 0, "QUEUE", "nightly", "EVERY", "1d", "RETRY", "1h")
+    token = json.loads(client("TIMEOUT", "POP", "nightly", "BLOCK", 20000)[1])["token"]
+    client("TIMEOUT", "FAIL", "backup", token, "REASON", "disk full")
+    tab.click("Queues")
+    tab.sees("healthy", "last run failed")
+    Select(tab.browser.find_element("name", "state")).select_by_value("failed")
+    tab.click("Find")
+    wait_until(lambda: "healthy" not in tab.text())
+    tab.click("backup")
+    tab.sees("disk full", "every 1 day")
+    tab.click("Run now")
+    assert json.loads(client("TIMEOUT", "POP", "nightly", "BLOCK", 20000)[1])["id"] == "backup"
 
 
 def test_a_restricted_user_signs_in_and_sees_and_does_only_what_redis_allows(tab, start_redis):
