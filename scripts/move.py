@@ -5,6 +5,7 @@ Copy the keys first, with any tool. This is safe to repeat. The manual's undo.md
 
 import argparse
 import itertools
+import json
 import sys
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -65,6 +66,13 @@ def flat(pairs: Iterable[tuple[Any, Any]]) -> list[Any]:
     return [word for pair in pairs if pair[1] is not None for word in pair]
 
 
+def restore_command(task: dict[bytes, Any]) -> list[Any]:
+    failures = [
+        {"time": one[b"time"], "attempt": one[b"attempt"], "reason": one[b"reason"].decode(errors="replace")}
+        for one in map(as_map, task[b"failures"])]
+    return ["TIMEOUT", "RESTORE", task[b"id"], *flat({**task, b"failures": json.dumps(failures)}.items())]
+
+
 def check_for_tasks(old: Proxy, new: Proxy) -> None:
     for name, proxy in ("old", old), ("new", new):
         if as_map(proxy("PROXY", "CONFIG", "GET", "timeout-dispatch")).get(b"timeout-dispatch") != b"no":
@@ -83,10 +91,13 @@ def move_tasks(old: Proxy, new: Proxy) -> tuple[int, int]:
     if not old.has_any("TIMEOUT", "SCAN"):
         return 0, 0
     check_for_tasks(old, new)
+    for queue in map(as_map, old("TIMEOUT", "QUEUES")):
+        if queue[b"paused"]:
+            new("TIMEOUT", "PAUSE", queue[b"queue"])
     moved, clashes = 0, set()
     for page in old.pages("TIMEOUT", "SCAN", count=TASK_PAGE):
         tasks = [as_map(task) for task in page]
-        new.pipeline([["TIMEOUT", "RESTORE", task[b"id"], *flat(task.items())] for task in tasks])
+        new.pipeline([restore_command(task) for task in tasks])
         copies = new.pipeline([["TIMEOUT", "GET", task[b"id"]] for task in tasks])
         arrived = [task[b"id"] for task, copy in zip(tasks, copies)
                    if copy and all(as_map(copy).get(field) == task.get(field) for field in SAME_TASK)]
