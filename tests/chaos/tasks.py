@@ -81,7 +81,12 @@ class Retrier(Worker):
     def step(self):
         if self.random.random() < 0.2:
             self.schedule(f"{self.name}:{next(self.numbers)}")
-        [copy] = self.exchange([("RPOP", self.queue)])
+        if self.random.random() < 0.02:
+            self.exchange([("TIMEOUT", self.random.choice(["PAUSE", "RESUME", "RESUME"]), self.queue)])
+        [copy] = self.exchange([self.random.choice([
+            ("RPOP", self.queue), ("TIMEOUT", "POP", self.queue),
+            ("TIMEOUT", "POP", self.queue, "BLOCK", 5, "LEASE", "200ms")])])
+        copy = copy[1] if isinstance(copy, list) else copy
         if isinstance(copy, bytes):
             copy = json.loads(copy)
             self.judge(copy["id"], copy["attempt"])

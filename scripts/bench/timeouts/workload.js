@@ -77,11 +77,11 @@ const cpuUs = async (redis) => (await infoSum(redis, "cpu", "used_cpu_user", "us
 
 /**
  * Returns how late each task reached a waiting worker, in milliseconds. Calls `scheduled` before any is due.
- * @param {System} system @param {Task[]} tasks @param {() => void | Promise<unknown>} scheduled
+ * @param {System} system @param {Task[]} tasks @param {() => Promise<unknown>} [scheduled]
  */
-async function fire(system, tasks, scheduled = () => {}) {
+async function fire(system, tasks, scheduled) {
   await feed(system.addMany, tasks);
-  await scheduled();
+  await scheduled?.();
   if (now() > tasks[0].deadline) throw new Error("the tasks were due before they were all scheduled");
   /** @type {number[]} */
   const lateness = [];
