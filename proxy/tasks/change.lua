@@ -92,7 +92,8 @@ local function fail(task, firing, pushed, reason)
 end
 
 local CHANGES = {
-    cancel = cancel, reschedule = reschedule, take = take, ack = ack, extend = extend, nack = nack, fail = fail,
+    cancel = cancel, reschedule = reschedule, take = take,
+    ack = ack, extend = extend, nack = nack, fail = fail,
 }
 
 -- luacheck: push ignore 211

@@ -76,7 +76,9 @@ end
 -- Readies a due task for its next delivery. False if there is none to make.
 local function begin_attempt(task)
     local plan, following = task.plan, nil
-    if plan.repeats and (task.guessed or not task.tick or task.tick <= now) then following = next_tick(task) end
+    if plan.repeats and (task.guessed or not task.tick or task.tick <= now) then
+        following = next_tick(task)
+    end
     if held_back[plan.target] or (following and not pass_tick(task, following)) then return false end
     if task.firing and task.stage ~= BACKING_OFF and take_silence(task) then return false end
     if plan.retry and task.attempt and task.attempt >= plan.attempts then return give_up(task) end
@@ -119,7 +121,8 @@ local function claim_each(ids, claim_one, context)
         for i = 1, #tasks do
             local task = tasks[i]
             claim_one(task, context)
-            claimed_bytes = claimed_bytes + #task.id + #(task.payload or '') + (task.plan and #task.plan.packed or 0)
+            local plan_bytes = task.plan and #task.plan.packed or 0
+            claimed_bytes = claimed_bytes + #task.id + #(task.payload or '') + plan_bytes
         end
         if claimed_bytes > CLAIM_BYTES then return end
     end

@@ -25,7 +25,9 @@ end
 local function note_failure(task, reason)
     local failures = task.failures or {}
     local last = failures[#failures]
-    if last and task.pushed and last[4] == task.pushed and last[2] == task.attempt then table.remove(failures) end
+    if last and task.pushed and last[4] == task.pushed and last[2] == task.attempt then
+        table.remove(failures)
+    end
     failures[#failures + 1] = {now, task.attempt or 0, reason:sub(1, LONGEST_KEPT_REASON), task.pushed}
     if #failures > FAILURES_KEPT then table.remove(failures, 1) end
     task.failures = failures

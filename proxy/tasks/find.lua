@@ -1,5 +1,5 @@
--- Reading a partition for TIMEOUT LIST, SCAN, COUNT and QUEUES. ARGV[1] names the function. A task is returned
--- as {score, id, target, description}.
+-- Reading a partition for TIMEOUT LIST, SCAN, COUNT and QUEUES. ARGV[1] names the function. A task is
+-- returned as {score, id, target, description}.
 --#include "tasks/describe.lua"
 --#include "tasks/census.lua"
 local PAGE_BYTES = 256 * 1024
@@ -47,7 +47,8 @@ function FUNCTIONS.search(cursor, budget, pattern, filters)
         local fields = page[2]
         for i = 1, #fields, 2 do
             local readable, task = pcall(decode, fields[i], fields[i + 1])
-            if readable and (not state or is_in_state(task, state)) and task.plan.queue == (queue or task.plan.queue) then
+            local is_in_queue = readable and (not queue or task.plan.queue == queue)
+            if is_in_queue and (not state or is_in_state(task, state)) then
                 matches[#matches + 1] = {0, task.id, task.plan.target, described and describe(task) or {}}
             end
             bytes = bytes + #fields[i] + #fields[i + 1]
@@ -94,7 +95,8 @@ local function measure_stream(stream)
         for i = 1, #fields, 2 do group[fields[i]] = fields[i + 1] end
         local unread = call('XRANGE', stream, '(' .. group['last-delivered-id'], '+', 'COUNT', 1)[1]
         if not unread then return 0, now end
-        least, since = math.min(least or math.huge, group.lag or 1), math.max(since, unread[1]:match('%d+') + 0)
+        least = math.min(least or math.huge, group.lag or 1)
+        since = math.max(since, tonumber(unread[1]:match('%d+')))
     end
     return least or 0, least and since or now
 end

@@ -98,14 +98,15 @@ function FUNCTIONS.pop(count, lease, ahead, ...)
         length = length - dropped - #popped
         return {popped, length, gather(math.min(ahead, length), read_ahead), dropped}
     end
-    local wanted, left = {}, length
+    local wanted, left, dropped = {}, length
     repeat
         local elements = gather(math.min(count - #wanted, left), pop_some)
         take_all(elements, lease ~= '0' and tonumber(lease) or nil, wanted)
         left = left - #elements
-    until left == 0 or #wanted == tonumber(count) or bytes >= MOST_BYTES or length - left - #wanted >= MOST_DROPPED
+        dropped = length - left - #wanted
+    until left == 0 or #wanted == tonumber(count) or bytes >= MOST_BYTES or dropped >= MOST_DROPPED
     write_tasks()
-    return {wanted, left, {}, length - left - #wanted, news(earliest_wake, now_us)}
+    return {wanted, left, {}, dropped, news(earliest_wake, now_us)}
 end
 
 -- Returns elements to the end that they were popped from; the first is to come out first again.

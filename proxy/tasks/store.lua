@@ -201,7 +201,9 @@ local function write_tasks()
             erased[#erased + 1] = id
         end
         if old_index and old_index ~= index then append(removed[old_index], id) end
-        if entry ~= task.old_entry then replace_entry(task.old_entry, entry, added[LEDGER], removed[LEDGER]) end
+        if entry ~= task.old_entry then
+            replace_entry(task.old_entry, entry, added[LEDGER], removed[LEDGER])
+        end
         if task.parked or task.old_parked_entry then
             replace_entry(task.old_parked_entry, parked_entry(task), added[LEDGER], removed[LEDGER])
         end

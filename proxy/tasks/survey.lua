@@ -1,5 +1,5 @@
--- Visits partitions on this server. ARGV: what to find out, the numbers of the databases in one word, and then
--- for each partition of a database its slot and its keys, in the order of context.lua.
+-- Visits partitions on this server. ARGV: what to find out, the numbers of the databases in one word, and
+-- then for each partition of a database its slot and its keys, in the order of context.lua.
 --
 -- Returns an error or '', and a row for each partition that is not empty: its database, its slot, and what
 -- the function below gives. A partition that cannot be read, as when its slot has moved, holds up no other.

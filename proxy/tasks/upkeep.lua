@@ -37,7 +37,8 @@ local function rank_after(index, score, id)
     local low, high = call('ZCOUNT', index, '-inf', '(' .. exact), call('ZCOUNT', index, '-inf', exact)
     while low < high do
         local middle = math.floor((low + high) / 2)
-        if sorts_after(call('ZRANGE', index, middle, middle)[1], id) then high = middle else low = middle + 1 end
+        local found = call('ZRANGE', index, middle, middle)[1]
+        if sorts_after(found, id) then high = middle else low = middle + 1 end
     end
     return low
 end

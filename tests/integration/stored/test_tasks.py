@@ -1,7 +1,7 @@
 """The tasks that versions 0.1 and 0.2 stored open whole, and go on.
 
 Each tasks-VERSION.json has the DUMP of that version's task keys and queues, with a task in every state; the
-map that its TIMEOUT GET gave for each task, with bytes as Latin-1; and the token of the task that a worker had.
+map that its TIMEOUT GET gave for each task, with bytes as Latin-1; and the token that a worker had.
 """
 
 import json
@@ -23,7 +23,8 @@ def open_stored(request, start_proxy):
         databases = json.loads(Path(__file__).with_name(f"tasks-{version}.json").read_text())[request.param]
         load(server, databases)
         [(db, stored)] = databases.items()
-        return start_proxy(server, timeout_dispatch="no", **add_proxy_user(server)).connect(db=int(db)), stored
+        proxy = start_proxy(server, timeout_dispatch="no", **add_proxy_user(server))
+        return proxy.connect(db=int(db)), stored
 
     return open_stored
 
@@ -46,7 +47,8 @@ def test_tasks_in_every_state_are_shown_counted_and_finished(open_stored, versio
                                           "work": [0, 1, 1, 0], "hopeless": [0, 0, 0, 1]})
 
     client("PROXY", "CONFIG", "SET", "timeout-dispatch", "yes")
-    assert client("TIMEOUT", "ACK", "running", stored["token"]) == ack(client, take(client, queue="work")) == 1
+    assert client("TIMEOUT", "ACK", "running", stored["token"]) == 1
+    assert ack(client, take(client, queue="work")) == 1
     assert client("TIMEOUT", "RUN", "plain", "raw", "captured", "dead") == 4
     assert (take(client)["payload"], ack(client, pop(client, "hopeless"))) == ("héllo", 1)
     assert pop_bytes(client, "held") == b'{"id": "captured", "ttl": 4102444800}'

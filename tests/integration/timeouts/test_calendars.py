@@ -20,7 +20,8 @@ EXPRESSIONS = {
     "45 1 * * *": lambda at: (at.hour, at.minute) == (1, 45),
     "0 0 * * *": lambda at: (at.hour, at.minute) == (0, 0),
     "*/15 0-3,23 * * *": lambda at: at.minute % 15 == 0 and at.hour in (0, 1, 2, 3, 23),
-    "0 10,40 23-9 * * sat,SUN": lambda at: at.minute in (10, 40) and not 9 < at.hour < 23 and at.weekday() >= 5,
+    "0 10,40 23-9 * * sat,SUN": lambda at: (
+        at.minute in (10, 40) and not 9 < at.hour < 23 and at.weekday() >= 5),
 }
 
 
@@ -100,7 +101,8 @@ def test_bad_expressions_and_zones_are_refused_by_name(client):
             "* * * * 8": "day of the week", "*/0 * * * *": "minute", "5- * * * *": "minute",
             "1, * * * *": "minute", "* * * * monday": "monday", "61 * * * * *": "second",
             "0 9 * * ? *": "AWS", "*/90 * * * *": "EVERY", "0 0 9 ? * 2": "Quartz", "0 9 ? * 6L": "Quartz",
-            "0 0 * * MON#6": "day of the week", "0 0 32W * *": "day of the month", "L * * * *": "minute"}.items():
+            "0 0 * * MON#6": "day of the week", "0 0 32W * *": "day of the month",
+            "L * * * *": "minute"}.items():
         error = client.error(*set_command("a", "CRON", expression))
         assert f"'{expression}'" in error and cause in error, error
     assert "limit" in client.error(*set_command("a", "CRON", "1," * 600 + "1 * * * *"))

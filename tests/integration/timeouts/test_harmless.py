@@ -153,7 +153,8 @@ def test_tasks_are_refused_where_redis_may_evict_them(start_redis, start_proxy):
 
 @pytest.mark.parametrize("limit, policy", [(0, "allkeys-lru"), ("1gb", "volatile-lru")])
 def test_tasks_are_taken_where_it_cannot(start_redis, start_proxy, limit, policy):
-    assert schedule(start_proxy(start_redis(maxmemory=limit, maxmemory_policy=policy)).connect(), "a") == b"OK"
+    redis = start_redis(maxmemory=limit, maxmemory_policy=policy)
+    assert schedule(start_proxy(redis).connect(), "a") == b"OK"
 
 
 @pytest.mark.parametrize("command", ["FLUSHDB", "FLUSHALL"])

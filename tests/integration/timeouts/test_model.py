@@ -117,8 +117,8 @@ class Model:
         if self.expect(None if forbidden else b"OK", "SET", task_id, *words):
             new = self.tasks[task_id] = Task(queue, payload, attempts, bool(repeat), deadline)
             if keeps_firing:
-                new.state, new.tokens, new.explained, new.deadline = "delivered", old.tokens, old.explained, None
-                new.tick = deadline
+                new.state, new.tokens, new.explained = "delivered", old.tokens, old.explained
+                new.deadline, new.tick = None, deadline
                 new.reason = old.reason if old.explained else None
             elif deadline == 0:
                 self.deliver(task_id)

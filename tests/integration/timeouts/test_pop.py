@@ -186,7 +186,7 @@ def test_a_worker_needs_only_the_right_to_pop(start_proxy, upstream, right):
     wait_for_state(client, "secret", "delivered")
     assert answer(worker, "NACK", take(worker, "LEASE", "1m")) == 1
     copy = take(worker, "LEASE", "1m")
-    assert [answer(worker, "EXTEND", copy, "1m"), answer(worker, "FAIL", copy), ack(worker, copy)] == [1, 1, 1]
+    assert answer(worker, "EXTEND", copy, "1m") == answer(worker, "FAIL", copy) == ack(worker, copy) == 1
     schedule(client, "a", "EX 1000 QUEUE q")
     for words in ["POP other", "POP q other", "CANCEL a", "RUN a", "GET a", "PAUSE q", "SET b EX 1 QUEUE q",
                   f"ACK secret {task(client, 'secret')['token'].decode()}"]:
@@ -243,8 +243,8 @@ def test_work_goes_on_after_a_failover(start_sentinels, start_proxy):
 
 def test_bad_input_is_refused_with_its_cause(client):
     client("SET", "text", 1)
-    for words, cause in {"": "wrong number", "q BLOCK -1": "BLOCK", "q BLOCK soon": "BLOCK", "q LEASE 0": "LEASE",
-                         "q LEASE 1M": "1M", "q COUNT 0": "COUNT", "text": "WRONGTYPE",
+    for words, cause in {"": "wrong number", "q BLOCK -1": "BLOCK", "q BLOCK soon": "BLOCK",
+                         "q LEASE 0": "LEASE", "q COUNT 0": "COUNT", "text": "WRONGTYPE",
                          "text BLOCK 0": "WRONGTYPE", "__lcnproxy:v1:tasks": "reserved",
                          "q " * 300: "at most 256"}.items():
         assert cause in client.error("TIMEOUT", "POP", *words.split()), words

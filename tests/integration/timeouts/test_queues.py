@@ -197,8 +197,8 @@ def test_run_makes_pending_backing_off_and_dead_tasks_due(anywhere):
     assert {copy["id"]: copy.get("attempt") for copy in copies} == {"pending": None, "retrying": 2, "dead": 1}
 
 
-@pytest.mark.parametrize("options", ["EX 1000 EVERY 1h", "CRON @yearly", "EX 1000 EVERY 1h RETRY 1m NOOVERLAP",
-                                     "CRON @yearly RETRY 1m"])
+@pytest.mark.parametrize("options", [
+    "EX 1000 EVERY 1h", "CRON @yearly", "EX 1000 EVERY 1h RETRY 1m NOOVERLAP", "CRON @yearly RETRY 1m"])
 def test_run_leaves_a_schedule_as_it_is(anywhere, options):
     schedule(anywhere, "a", f"{options} QUEUE q")
     planned = task(anywhere, "a")

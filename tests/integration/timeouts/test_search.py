@@ -72,7 +72,7 @@ def test_steps_are_bounded_by_tasks_and_by_bytes(redis, client):
 
 
 def restore(client, shown):
-    failures = [{**failure, "reason": failure["reason"].decode()} for failure in map(as_dict, shown["failures"])]
+    failures = [{**each, "reason": each["reason"].decode()} for each in map(as_dict, shown["failures"])]
     pairs = [pair for pair in {**shown, "failures": json.dumps(failures)}.items() if pair[1] is not None]
     return client("TIMEOUT", "RESTORE", shown["id"], *itertools.chain(*pairs))
 
@@ -118,7 +118,7 @@ def test_redis_is_never_given_a_glob_that_could_hold_it_up(redis, client):
 
 
 @pytest.mark.parametrize("ending", ["its client leaves", "LCN STOP"])
-def test_cancelall_shows_in_the_status_and_can_be_ended(start_proxy, start_relay, redis, proxy, client, ending):
+def test_cancelall_is_shown_and_can_be_ended(start_proxy, start_relay, redis, proxy, client, ending):
     schedule_all(client, range(20000), "EX 1000")
     distant = start_proxy(start_relay(redis, round_trip=0.04))
     cancelling = distant.connect()
