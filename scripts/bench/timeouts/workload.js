@@ -86,7 +86,7 @@ async function fire(system, tasks, scheduled) {
   /** @type {number[]} */
   const lateness = [];
   /** @type {() => Promise<unknown>} */
-  let stop = async () => {};
+  let stop = () => Promise.resolve();
   await new Promise((resolve) => {
     stop = system.work((deadline) => {
       if (lateness.push(now() - deadline) === tasks.length) resolve(null);

@@ -80,4 +80,5 @@ def test_the_alerts_fire_on_faults_and_use_metrics_that_exist(watched):
     promtool("test", "rules", Path(__file__).with_name("alerts_test.yml"))
     used = set(re.findall(r"lcnproxy_\w+", ALERTS.read_text()))
     watched.proxy.call("TIMEOUT", "SET", "a", "EX", 1000)  # a queue has metrics only while it has tasks
-    assert used - set(watched.metrics()) == {"lcnproxy_health_problem_info"}  # absent while all is well
+    exported = {name.partition("{")[0] for name in watched.metrics()}
+    assert used - exported == {"lcnproxy_health_problem_info"}  # absent while all is well
