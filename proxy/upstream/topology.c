@@ -162,8 +162,8 @@ bool topology_take_doubt(void)
 
 bool topology_is_master(const struct node *node)
 {
-    for (size_t i = 0; i < master_count; i++)
-        if (masters[i] == node)
+    for (size_t i = 0; i < topology_master_count(); i++)
+        if (topology_master(i) == node)
             return true;
     return false;
 }

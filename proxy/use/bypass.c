@@ -17,8 +17,6 @@
 #include <sys/param.h>
 #include <utlist.h>
 
-#define SECTION "clients"
-
 enum {
     SHORTEST_SCRIPT_LEAD_MS = 250,
     LONGEST_SCRIPT_LEAD_MS = 60000,
@@ -125,10 +123,15 @@ void bypass_see_master(struct node *master, struct slice info)
     watch->clients = info_integer(info, "connected_clients");
     int64_t connections = info_integer(info, "total_connections_received") - master->connects;
     int64_t clients = watch->clients - own_open(master, 0);
-    if (connections != watch->foreign_connections || clients != watch->foreign_clients)
-        watch->changed_ms = server_time_ms(info);
-    watch->foreign_connections = connections;
-    watch->foreign_clients = clients;
+    /* A connection of this proxy that Redis has yet to accept makes both counts dip, which is no change. */
+    bool is_dip = connections < watch->foreign_connections &&
+                  watch->foreign_connections - connections == watch->foreign_clients - clients;
+    if (!is_dip) {
+        if (connections != watch->foreign_connections || clients != watch->foreign_clients)
+            watch->changed_ms = server_time_ms(info);
+        watch->foreign_connections = connections;
+        watch->foreign_clients = clients;
+    }
     watch->seen_ms = server_time_ms(info);
     watch->seen_connects = master->connects;
 }
@@ -195,7 +198,7 @@ static void assume_worst(struct listing *listing)
 
 static bool read_stored(const struct watch *watch, struct count *count, int64_t *stored_direct_ms)
 {
-    const struct shared_entry *entry = shared_find(SECTION, slice_of(watch->run_id));
+    const struct shared_entry *entry = shared_find(BYPASS_SECTION, slice_of(watch->run_id));
     int64_t *const numbers[] = {&count->connections, &count->last_id, &count->direct, stored_direct_ms};
     struct slice text = entry ? entry->value : SLICE("");
     return stored_numbers_take(&text, numbers, COUNT_OF(numbers));
@@ -224,12 +227,13 @@ static void store(struct watch *watch)
     const struct count *count = &watch->count;
     char *text = alloc_printf("%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, count->connections,
                               count->last_id, count->direct, direct_ms);
-    shared_write(&(struct shared_change){SECTION, slice_of(watch->run_id), .value = slice_of(text)}, 1, NULL,
-                 NULL);
+    shared_write(&(struct shared_change){BYPASS_SECTION, slice_of(watch->run_id), .value = slice_of(text)}, 1,
+                 NULL, NULL);
     free(text);
-    for (const struct shared_entry *entry = shared_first(SECTION); entry; entry = shared_next(entry))
+    for (const struct shared_entry *entry = shared_first(BYPASS_SECTION); entry; entry = shared_next(entry))
         if (!is_of_a_master(entry->name))
-            shared_write(&(struct shared_change){SECTION, entry->name, .removes = true}, 1, NULL, NULL);
+            shared_write(&(struct shared_change){BYPASS_SECTION, entry->name, .removes = true}, 1, NULL,
+                         NULL);
     watch->stored_us = loop_now_us();
 }
 

@@ -11,6 +11,8 @@
 #include "resp/value.h"
 #include "upstream/node.h"
 
+#define BYPASS_SECTION "clients" /* of the shared state */
+
 void bypass_note_script(void);
 /* Takes a master's INFO. */
 void bypass_see_master(struct node *master, struct slice info);

@@ -94,6 +94,7 @@ void use_start(void)
     reads_start(look_at_masters);
     last_use_start();
     holds_start();
+    shared_on_change(BYPASS_SECTION, look_at_changed_clients); /* the first list need not wait for a tick */
     request_use_observer = note_command;
     verb_amend("exists", on_exists);
 }
@@ -116,6 +117,8 @@ static void on_last_look(void *context, const char *error)
 
 bool use_is_stopped(void)
 {
+    if (!request_use_observer)
+        return true;
     if (stop_state == SERVING) {
         stop_state = LOOKING;
         for (size_t i = 0; i < topology_master_count() && facts.reachable; i++) {
