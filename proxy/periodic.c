@@ -48,7 +48,7 @@ static const struct chore {
     {100, ALWAYS, .run = leases_tend, .also_in = 1 << RUN_RESTORE},
     {100, WRITABLE, .run = history_tend, .also_in = 1 << RUN_RESTORE},
     {1000, READABLE, .run = publish_tend},
-    {.condition = READABLE, .run_for_master = look_at_facts},
+    {.condition = ALWAYS, .run_for_master = look_at_facts},
     {100, READABLE, .run = look_at_changed_clients},
     {1000, READABLE, .run = use_note_blocked_readers},
     {AFTER_CHECK, READABLE, .run = last_use_follow_servers},

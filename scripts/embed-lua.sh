@@ -7,8 +7,9 @@
 #                               and each enumerator on a line of its own. A literal is a number or a "string".
 #                               The value replaces the name, so a constant costs a script nothing.
 #
-# Comment lines and most spaces are dropped, because EVAL hashes the whole text on every call. So that errors can
-# still name their place, the literal goes on behind a NUL with each line's origin: see upstream/control.c.
+# Comment lines, most spaces and the functions that a script does not use are dropped: Redis keeps the text, EVAL
+# hashes it on every call, and each call makes every function anew. So that errors can still name their place, the
+# literal goes on behind a NUL with each line's origin: see upstream/control.c.
 set -eu
 
 listing=0
@@ -57,8 +58,32 @@ function fill_in(line,    done, token) {
     return done squeeze(line)
 }
 
+function collect(line, path, number) {
+    lines[++line_count] = line
+    texts[line_count] = fill_in(line)
+    paths[line_count] = path
+    numbers[line_count] = number
+}
+
+function note_names(line,    names, i) {
+    if (line ~ /^[ \t]*--/) return
+    for (i = split(line, names, /[^A-Za-z0-9_]+/); i > 0; i--) is_used[names[i]] = 1
+}
+
+# A local function is used only below itself, so one walk from the end finds all that are not.
+function drop_unused_functions(    last, first, name, i) {
+    for (last = line_count; last > 0; last = first - 1) {
+        first = last
+        while (lines[last] == "end" && first > 1 && (first == last || lines[first] ~ /^( |$)/)) first--
+        name = lines[first]
+        if (lines[last] != "end" || !sub(/^local function /, "", name)) name = ""
+        sub(/\(.*/, "", name)
+        for (i = first; i <= last; i++) is_dropped[i] = name != "" && !(name in is_used)
+        for (i = first; i <= last && !is_dropped[first]; i++) note_names(lines[i])
+    }
+}
+
 function emit(line, path, number) {
-    line = fill_in(line)
     if (listing) { print path ":" number "\t" line; return }
     sub(/^[ \t]+/, "", line)
     if (line == "" || line ~ /^--/) return
@@ -74,7 +99,7 @@ function expand(path,    line, number, status, parts) {
         number++
         if (path ~ /\.h$/) read_constant(line)
         else if (line ~ /^--#include "/ && split(line, parts, "\"")) expand("proxy/" parts[2])
-        else emit(line, path, number)
+        else collect(line, path, number)
     }
     if (status < 0) fail("cannot read " path)
     close(path)
@@ -82,5 +107,7 @@ function expand(path,    line, number, status, parts) {
 
 BEGIN {
     expand(script)
+    if (!listing) drop_unused_functions()
+    for (at = 1; at <= line_count; at++) if (!is_dropped[at]) emit(texts[at], paths[at], numbers[at])
     if (!listing) print "\"\\0\" \"" origins "\""
 }'

@@ -6,6 +6,7 @@ local cursor, names, found = table.remove(ARGV, 1), ARGV, {}
 if cursor ~= '' then cursor, names = unpack(call('SCAN', cursor, 'MATCH', ARGV[1], 'COUNT', 500)) end
 
 local function count(name)
+    if call('EXISTS', name) == 0 then return end
     local stamps, loose, layout = count_stamps(name)
     if (stamps == 0 and not layout) or not serves(name) then return end
     -- Some hosted servers have no MEMORY command.

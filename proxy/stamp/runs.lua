@@ -61,10 +61,24 @@ local function stamp_list(list, first, is_full, memory)
     return new, #withheld
 end
 
+-- How many keys go without a stamp because none has one and there is no room, or nil. Then not even a number is
+-- taken: a command's first use costs Redis 24 kB for its latency statistics, which a full one may not have.
+local function count_unstampable(lists, memory)
+    if memory == '' or take_stamp_room(memory, 1) then return end
+    local count = 0
+    for _, list in ipairs(lists) do
+        if redis.pcall('EXISTS', list.stamps) ~= 0 then return end
+        count = count + (list.values and #list or 0)
+    end
+    return count
+end
+
 -- Returns the fields of enum outcome_field in batch.c, or an error.
 local function stamp_runs()
     local memory, floor, counter = table.remove(ARGV), tonumber(table.remove(ARGV)), table.remove(ARGV)
     local lists, writes = read_runs(table.remove(ARGV))
+    local unstampable = count_unstampable(lists, memory)
+    if unstampable then return {0, 0, 0, unstampable, 0} end
     local new, withheld, first, is_full, failure = 0, 0, 1, false, nil
     if writes > 0 then first, is_full = number_writes(counter, floor, writes) end
     -- One list that fails must not keep the others from being stamped ahead of their writes.

@@ -160,12 +160,17 @@ bool topology_take_doubt(void)
     return was_doubted;
 }
 
-bool topology_is_master(const struct node *node)
+static bool is_listed(const struct node *node)
 {
-    for (size_t i = 0; i < topology_master_count(); i++)
-        if (topology_master(i) == node)
+    for (size_t i = 0; i < master_count; i++)
+        if (masters[i] == node)
             return true;
     return false;
+}
+
+bool topology_is_master(const struct node *node)
+{
+    return topology_is_cluster() ? is_listed(node) : node == home;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -184,11 +189,11 @@ static void note_new_owners(void)
         unsigned name_hash;
         HASH_VALUE(owners[slot]->name, strlen(owners[slot]->name), name_hash);
         layout_mark = layout_mark * 31 + name_hash + (uint64_t)slot;
-        if (!topology_is_master(owners[slot]))
+        if (!is_listed(owners[slot]))
             masters[master_count++] = owners[slot];
     }
     qsort(masters, master_count, sizeof(struct node *), compare_names);
-    if (master_count > 0 && !topology_is_master(home))
+    if (master_count > 0 && !is_listed(home))
         home = masters[0];
     if (master_count != earlier_count)
         log_info("the Cluster has %zu masters", master_count);
@@ -201,7 +206,7 @@ void topology_set_owners(struct node *const *new_owners)
     bool changed = false;
     for (int slot = 0; slot < SLOT_COUNT; slot++) {
         if (new_owners[slot] && new_owners[slot] != owners[slot]) {
-            arrivals += !topology_is_master(new_owners[slot]);
+            arrivals += !is_listed(new_owners[slot]);
             owners[slot] = new_owners[slot];
             changed = true;
         }
@@ -214,7 +219,7 @@ void topology_set_owner(int slot, struct node *owner)
 {
     if (owners[slot] == owner)
         return;
-    arrivals += !topology_is_master(owner);
+    arrivals += !is_listed(owner);
     owners[slot] = owner;
     note_new_owners();
 }

@@ -53,7 +53,9 @@ struct watch {
     /* From each INFO */
     int64_t seen_ms, seen_connects, clients;
     int64_t foreign_connections, foreign_clients;
-    int64_t changed_ms; /* when one of those two last changed; 0 if not since the last list */
+    bool has_changed;  /* one of those two, since the last list */
+    int64_t most_left; /* how many of those connections have ended */
+    int64_t left_ms;   /* when that last rose; 0 if not since the last list */
 };
 
 /* What one list shows. */
@@ -104,7 +106,7 @@ static void see_another_server(struct watch *watch, struct slice info)
 {
     bool was_watched =
         watch->state == COUNT_KNOWN && server_time_ms(info) - watch->seen_ms < LONGEST_FAILOVER_MS;
-    if (watch->count.direct > 0 || (watch->state == COUNT_KNOWN && watch->changed_ms > 0))
+    if (watch->count.direct > 0 || (watch->state == COUNT_KNOWN && watch->has_changed))
         direct_ms = MAX(direct_ms, server_time_ms(info));
     bool was_replica = info_integer(info, "second_repl_offset") > 0;
     *watch = (struct watch){.state = !was_watched  ? COUNT_NONE
@@ -123,15 +125,14 @@ void bypass_see_master(struct node *master, struct slice info)
     watch->clients = info_integer(info, "connected_clients");
     int64_t connections = info_integer(info, "total_connections_received") - master->connects;
     int64_t clients = watch->clients - own_open(master, 0);
-    /* A connection of this proxy that Redis has yet to accept makes both counts dip, which is no change. */
-    bool is_dip = connections < watch->foreign_connections &&
-                  watch->foreign_connections - connections == watch->foreign_clients - clients;
-    if (!is_dip) {
-        if (connections != watch->foreign_connections || clients != watch->foreign_clients)
-            watch->changed_ms = server_time_ms(info);
-        watch->foreign_connections = connections;
-        watch->foreign_clients = clients;
+    watch->has_changed |= connections != watch->foreign_connections || clients != watch->foreign_clients;
+    /* One that this proxy has closed, and Redis not yet, makes the count dip. */
+    if (connections - clients > watch->most_left) {
+        watch->most_left = connections - clients;
+        watch->left_ms = server_time_ms(info);
     }
+    watch->foreign_connections = connections;
+    watch->foreign_clients = clients;
     watch->seen_ms = server_time_ms(info);
     watch->seen_connects = master->connects;
 }
@@ -274,7 +275,7 @@ void bypass_see_clients(struct node *master, const redisReply *list, struct slic
     bool has_client_left = brief > own_brief || listing.old_direct < watch->count.direct ||
                            connections < watch->count.connections;
     if (has_client_left && watch->state != COUNT_SKIPPED)
-        direct_ms = MAX(direct_ms, watch->changed_ms ? watch->changed_ms : listing.now_ms);
+        direct_ms = MAX(direct_ms, watch->left_ms ? watch->left_ms : listing.now_ms);
     direct_ms = MAX(direct_ms, listing.active_ms);
 
     watch->state = COUNT_KNOWN;
@@ -282,7 +283,9 @@ void bypass_see_clients(struct node *master, const redisReply *list, struct slic
     watch->own_connects = master->connects;
     watch->has_other_proxies = listing.has_other_proxies;
     watch->awaited_databases = listing.awaited_databases;
-    watch->changed_ms = 0;
+    watch->has_changed = false;
+    watch->most_left = watch->foreign_connections - watch->foreign_clients;
+    watch->left_ms = 0;
     watch->listed_us = loop_now_us();
     if (is_worth_storing(watch, master))
         store(watch);
@@ -301,7 +304,7 @@ bool bypass_wants_list(struct node *master)
     if (!shared_is_known() || watch->seen_ms == 0 ||
         waited_us < (watch->is_refused ? REFUSED_GAP_US : watch->clients * RESTING_GAP_US))
         return false;
-    return is_worth_storing(watch, master) || (watch->changed_ms > 0 && waited_us >= SECOND_US);
+    return is_worth_storing(watch, master) || (watch->has_changed && waited_us >= SECOND_US);
 }
 
 int64_t bypass_direct_ms(void)

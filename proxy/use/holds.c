@@ -293,7 +293,7 @@ static void on_old_holds_copied(void *errand, const char *error, size_t applied)
 /* Copies it into the shared state, and only then replaces it. */
 static void take_over_old_holds(holds_done done, void *context)
 {
-    idle_clock_store(true);
+    idle_clock_store();
     if (old.ran_ms > 0)
         write_ran(ran_ms(), NULL, NULL);
     if (old.hold.why.data)
@@ -366,7 +366,7 @@ static void store_knowledge(void)
     else if (old.version > 0)
         take_over_old_holds(on_tended, NULL);
     else
-        idle_clock_store(has_deleting_rule());
+        idle_clock_store();
 }
 
 void holds_tend(void)

@@ -328,15 +328,14 @@ static void forget_servers_gone(void)
             shared_write(&(struct shared_change){CLOCKS, entry->name, .removes = true}, 1, NULL, NULL);
 }
 
-void idle_clock_store(bool all)
+void idle_clock_store(void)
 {
     bool has_new_master = false;
     for (const struct clock *clock = clocks; clock; clock = clock->next) {
         const struct shared_entry *entry = shared_find(CLOCKS, slice_of(clock->run_id));
         struct history stored = {.broken_ms = ONLY_A_REPLICA};
         bool is_stored = entry && read_history(entry->value, &stored);
-        bool is_plain = clock->history.broken_ms == 0 && clock->history.runs;
-        if (!is_in_use(clock) || !has_news(clock, &stored) || (is_plain && !all))
+        if (!is_in_use(clock) || !has_news(clock, &stored))
             continue;
         char *text = write_history(&clock->history);
         shared_write(&(struct shared_change){CLOCKS, slice_of(clock->run_id), .value = slice_of(text)}, 1,
@@ -353,7 +352,7 @@ void idle_clock_trust(void)
     int64_t latest_ms = MAX(shared_now_ms(), event_time_ms(EVENT_READS_LOST));
     for (const struct clock *clock = clocks; clock; clock = clock->next)
         latest_ms = MAX(latest_ms, clock->looked_ms);
-    idle_clock_store(true);
+    idle_clock_store();
     event_note(EVENT_CLOCKS_TRUSTED, latest_ms);
 }
 

@@ -27,9 +27,9 @@ void idle_clock_see_replica(struct node *replica, struct slice info, int64_t lin
 void idle_clock_settle(void);
 /* Takes what version 0.2 stored about one master. */
 void idle_clock_inherit(struct slice run_id, int64_t since_ms, struct slice promotion, bool ran);
-/* Stores what other proxies, or later ones, could not see for themselves. With `all`, also which servers
- * there are, so that one which replaces them is noticed. */
-void idle_clock_store(bool all);
+/* Stores what other proxies, or later ones, could not see for themselves, and which servers there are, so
+ * that one which replaces them is noticed. */
+void idle_clock_store(void);
 /* Has every clock believed as it stands, on all proxies. */
 void idle_clock_trust(void);
 

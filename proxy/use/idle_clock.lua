@@ -35,14 +35,18 @@ local function read_clock_now_s()
 end
 
 -- The Unix second in which the server last saw the key used, or false as from idle_seconds.
+local assumed_seconds = {}
 local function clock_second(key)
     local idle = idle_seconds(key)
-    return idle and (clock_now_s or read_clock_now_s()) - idle
+    if not idle or assumed_seconds[key] then return idle and assumed_seconds[key] end
+    local now_s = clock_now_s or read_clock_now_s()
+    -- Redis loses a second of an idle time that reaches back past the moment at which its 24 bits went round.
+    return now_s - (idle > now_s % WRAP_S and idle + 1 or idle)
 end
 
 -- Has the key judged as if its clock still showed that second.
 local function assume_clock_second(key, second)
-    idle_times[key] = (clock_now_s or read_clock_now_s()) - second
+    assumed_seconds[key] = second
 end
 
 -- How long a key has surely gone unused by its clock, or 0 if that is less than `least_ms`.

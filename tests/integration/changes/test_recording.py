@@ -201,7 +201,7 @@ def test_a_name_larger_than_the_history_makes_cursors_stale(start_proxy, redis):
 
 
 def test_with_memory_full_deletions_are_recorded_and_refused_writes_are_not(redis, client, reader):
-    client.pipeline(("SET", number, 1) for number in range(10))
+    client.pipeline(("SET", number, "value") for number in range(10))
     reader.keys()
     redis.call("CONFIG", "SET", "maxmemory", 1)
     assert isinstance(client.reply("SET", "new", 1), Error)

@@ -40,7 +40,7 @@ def move_atomically(cluster, tag):
 
 
 def fill(proxy, tag):
-    proxy.call("MSET", *(word for number in range(KEYS) for word in (f"{tag}{number}", 1)))
+    proxy.call("MSET", *(word for number in range(KEYS) for word in (f"{tag}{number}", "value")))
 
 
 MOVES = [move_by_keys, pytest.param(move_atomically, marks=needs(redis=(8, 4), valkey=(9,)))]

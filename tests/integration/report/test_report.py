@@ -141,7 +141,7 @@ def test_report_shows_what_is_stale_without_a_stamp_and_touches_nothing(start_pr
     assert report_of(client, "UNUSED-FOR", "30d")["keys"] == 0
 
     assert [as_dict(plan)["keys"] for plan in client(*rehearsal_of(client))] == [3]
-    assert direct("OBJECT", "IDLETIME", "session:10") >= 40 * DAY and direct("DBSIZE") == 12
+    assert direct("OBJECT", "IDLETIME", "session:10") >= 40 * DAY and len(keys_of(direct)) == 12
 
 
 def test_a_shared_integer_is_not_called_stale(client, direct):

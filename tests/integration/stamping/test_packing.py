@@ -164,7 +164,9 @@ class Model:
         current = self.client("LCN", "CURRENT")
         client.pipeline(writes)
         self.stamps |= zip(keys, infos(self.client, keys))
-        assert all(self.stamps[key] is None if client is self.exempting else self.stamps[key][1] > current for key in keys)
+        self.of_twins += [self.stamps[key] for key in keys if key in TWINS]
+        assert all(self.stamps[key] is None if client is self.exempting else self.stamps[key][1] > current
+                   for key in keys)
 
     def write(self):
         keys = [*self.some_keys(400), self.random.choice(TWINS)]
@@ -211,13 +213,14 @@ class Model:
         self.direct.pipeline([("MULTI",), ("FLUSHDB",),
                               ("HSET", STAMPS, LAYOUT, struct.pack(">8sIII6x", SALT, 1, 0, 0)), ("EXEC",)])
         self.stamps.clear()
+        self.of_twins = []  # each of these may have been packed into the entry that the twins share
 
     def check(self):
         keys = list(self.stamps)
         for key, info in zip(keys, infos(self.client, keys)):
             allowed = [self.stamps[key]]
             if key in TWINS:
-                allowed += [self.stamps[twin] for twin in TWINS if self.stamps.get(twin, [0, 0])[1] > allowed[0][1]]
+                allowed += [later for later in self.of_twins if later[1] > allowed[0][1]]
             assert info in allowed, key
         packed_count(self.direct)
 

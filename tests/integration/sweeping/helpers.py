@@ -9,20 +9,23 @@ from integration.stamping.helpers import stamped  # noqa: F401
 from support import REDIS_CLI, ROOT, as_dict, wait_until
 
 STAMPS = "__lcnproxy:v1:stamps"
+SHARED = "__lcnproxy:v1:shared"
 DAY = 86400
 
 _PLANT = (ROOT / "proxy/stamp/encoding.lua").read_text() + """
 local prefix, count, age_ms = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local first, now_ms = take_numbers(KEYS[1], count), read_clock()
+redis.call('SET', prefix .. 0, 'value')
+local dump, idle = redis.call('DUMP', prefix .. 0), age_ms > 0 and math.floor(age_ms / 1000) + 1 or 0
 for i = 0, count - 1 do
-    redis.call('SET', prefix .. i, 'value')
+    redis.call('RESTORE', prefix .. i, 0, dump, 'REPLACE', 'IDLETIME', idle)
     redis.call('HSET', KEYS[1], prefix .. i, pack_stamp(first + i, now_ms - age_ms))
 end
 """
 
 
 def plant(direct, prefix, count=1, age=DAY):
-    """Makes the keys PREFIX0, PREFIX1... as if each had been written `age` seconds ago."""
+    """Makes the keys PREFIX0, PREFIX1... as if each had been written, and last used, `age` seconds ago."""
     direct("EVAL", _PLANT, 1, STAMPS, prefix, count, int(age * 1000))
 
 

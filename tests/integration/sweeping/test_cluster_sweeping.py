@@ -114,8 +114,9 @@ def test_the_stamps_of_deleted_keys_go_on_every_master(start_proxy, cluster, cli
         for key in set(master.call("HKEYS", name)) - {b"__lcnproxy:counter"}:
             master.call("HSET", name, key, bytes(13))  # written in 1970
     assert settled(start_proxy(cluster))("DBSIZE") == 1
-    fields = {field for master, name in hashes for field in master.call("HKEYS", name)}
-    assert {field for field in fields if not field.startswith(b"__lcnproxy:")} == {b"k29"}
+    wait_until(lambda: {field for master, name in hashes for field in master.call("HKEYS", name)
+                        if not field.startswith(b"__lcnproxy:")} == {b"k29"})
+
 
 
 def test_an_empty_cluster_stays_empty(start_proxy, cluster):

@@ -1,17 +1,15 @@
 """Holds and brakes: stored in Redis, binding on every proxy, and never silent."""
 
-import json
-
 import pytest
 
-from integration.sweeping.helpers import (DAY, STAMPS, create_idle, explain, keys_of, keys_on, names, plant,
+from integration.sweeping.helpers import (DAY, SHARED, STAMPS, create_idle, explain, keys_of, keys_on, names, plant,
                                           scan_all, set_idle, set_rules, settled, status, wait_for_passes,
                                           write)
 from support import LOOPBACK, wait_until
 from support.acl import add_proxy_user
 
 UNUSED = ("UNUSED-FOR", "1h", "UNSTAMPED")
-HOLDS = "__lcnproxy:holds"
+HOLDS = "__lcnproxy:holds"  # where version 0.2 kept them
 
 
 @pytest.mark.parametrize("recorded", [False, True])
@@ -40,12 +38,11 @@ def test_the_brake_stops_every_proxy_until_resume(start_proxy, server, brake):
 
     set_rules(client, "* OLDER-THAN 0")
     assert b"sweep-max-deletes" in status(client)["holds"] and other.stats()["sweep_holds"] == 1
-    for line in ("SWEEP RULES", "SWEEP RULES DRYRUN", "SCAN 0 RULES"):
-        assert "LCN RESUME" in client.error("LCN", *line.split())
+    assert "LCN RESUME" in client.error("LCN", "SWEEP", "RULES")
     found = explain(client, keys_on(server).pop())
     assert (found["verdict"], found["due_at"]) == (b"keep", None) and b"hold" in found["reason"]
-    assert client("LCN", "SWEEP", "RULES", "DRYRUN", "FORCE") == 360
-    assert len(scan_all(client, "RULES", "FORCE")) == 360
+    for force in ([], ["FORCE"]):
+        assert client("LCN", "SWEEP", "RULES", "DRYRUN", *force) == len(scan_all(client, "RULES", *force)) == 360
     assert client("LCN", "SWEEP", "OLDER-THAN", 0, "LIMIT", 1) == 1
 
     assert client("LCN", "RESUME") == b"OK" and status(client)["holds"] == b""
@@ -60,13 +57,15 @@ def test_the_brake_counts_each_database_and_outlives_a_flush_of_one(start_proxy,
     settled(proxy)
     assert [len(keys_of(database)) for database in databases] == [0, 0, 40]
     databases[0]("FLUSHDB")
+    wait_until(lambda: databases[0]("HEXISTS", SHARED, "holds:max-deletes"), "the hold to be put back")
     proxy.restart()
     assert b"10 keys of db 2" in status(settled(proxy))["holds"] and len(keys_of(databases[2])) == 40
 
 
 def backdate_last_run(direct, seconds):
-    record = json.loads(direct("HGET", STAMPS, HOLDS))
-    direct("HSET", STAMPS, HOLDS, json.dumps({**record, "ran": record["ran"] - seconds * 1000}))
+    """As a backup from that long ago would have it, which also has another history."""
+    lapses, ran_ms = direct("HGET", SHARED, "holds:ran").split()
+    direct("HSET", SHARED, "holds:ran", b"%s %d" % (lapses, int(ran_ms) - seconds * 1000), "head", "1 1 1")
 
 
 @pytest.mark.parametrize("hold_after, away, is_held",
@@ -91,12 +90,9 @@ def test_a_running_proxy_holds_the_rules_when_an_old_backup_is_restored(start_pr
     plant(direct, "k")
     proxy = start_proxy(redis, sweep=("*", "OLDER-THAN", "2d"))
     client = settled(proxy)
-    wait_until(lambda: not direct("HEXISTS", STAMPS, "__lcnproxy:lease"))
-    direct("MULTI")
-    direct("EVAL", "local r = cjson.decode(redis.call('HGET', KEYS[1], ARGV[1])) r.ran = r.ran - 86400000 "
-           "redis.call('HSET', KEYS[1], ARGV[1], cjson.encode(r))", 1, STAMPS, HOLDS)
+    wait_until(lambda: not any(field.startswith(b"lease") for field in direct("HKEYS", SHARED)))
+    backdate_last_run(direct, DAY)
     plant(direct, "k", age=3 * DAY)
-    direct("EXEC")
     client("PROXY", "CONFIG", "SET", "sweep-interval", "10ms")
     wait_for_passes(proxy)
     assert keys_of(direct) == {"k0"} and "old backup" in proxy.log
@@ -110,6 +106,12 @@ def test_a_damaged_record_holds_the_rules(start_proxy, redis, direct):
     assert (client("LCN", "RESUME"), client("LCN", "SWEEP", "RULES")) == (b"OK", 1)
 
 
+def wait_until_noted(master):
+    """A proxy that stamps notes which servers there are, though it has no rule."""
+    wait_until(lambda: any(field.startswith(b"clocks:") for name in master.call("KEYS", SHARED + "*")
+                           for field in master.call("HKEYS", name)))
+
+
 @pytest.mark.parametrize("was_watched", [True, False])
 def test_a_proxy_that_starts_after_a_failover_keeps_keys_that_were_only_read(start_proxy, start_redis, redis,
                                                                              direct, was_watched):
@@ -119,8 +121,8 @@ def test_a_proxy_that_starts_after_a_failover_keeps_keys_that_were_only_read(sta
     set_idle(direct, "k0", DAY)
     direct("GET", "k0")
     if was_watched:
-        start_proxy(redis)
-        wait_until(lambda: direct("HEXISTS", STAMPS, HOLDS), "the server to be noted, though no rule is set")
+        start_proxy(redis).call("SET", "stamped", "value")
+        wait_until_noted(redis)
     direct("SET", "last", 1)
     wait_until(lambda: replica.call("EXISTS", "last"))
     replica.call("REPLICAOF", "NO", "ONE")
@@ -129,11 +131,13 @@ def test_a_proxy_that_starts_after_a_failover_keeps_keys_that_were_only_read(sta
     proxy = start_proxy(replica, sweep=("k*", "UNUSED-FOR", "1h"))
     client = settled(proxy)
     assert "k0" in keys_of(replica.call) and b"UNUSED-FOR 1h is held until 2" in status(client)["holds"]
-    for line in ("SWEEP UNUSED-FOR 1h", "SWEEP RULES", "SCAN 0 UNUSED-FOR 1h", "REPORT UNUSED-FOR 1h"):
+    for line in ("SWEEP UNUSED-FOR 1h", "SWEEP RULES"):
         assert "failover" in client.error("LCN", *line.split())
+    assert b"failover" in client("LCN", "REPORT", "UNUSED-FOR", "1h")
     found = explain(client, "k0")
     assert found["due_at"] == pytest.approx(int(replica.call("TIME")[0]) + 3600, abs=30)
-    assert (client("LCN", "RESUME"), status(client)["holds"]) == (b"OK", b"")
+    assert client("LCN", "RESUME") == b"OK" and b"is held" in status(client)["holds"]
+    assert (client("LCN", "RESUME", "idle-clock"), status(client)["holds"]) == (b"OK", b"")
     proxy.restart()
     settled(proxy)
     assert "k0" not in keys_of(replica.call)
@@ -146,7 +150,7 @@ def test_an_idle_hold_ends_by_itself_and_spares_other_rules(redis, proxy, client
     status(client)
     plant(direct, "old")
     create_idle(redis, ["long", "short"])
-    set_rules(client, "long UNUSED-FOR 1h UNSTAMPED", "old* OLDER-THAN 1h")
+    set_rules(client, "long UNUSED-FOR 1h UNSTAMPED", "old* OLDER-THAN 1h TRUST-STAMPS")
     error = client.error("LCN", "SWEEP", "RULES")
     assert "is held" in error and "after 1 keys were deleted" in error
     assert keys_of(direct) == {"long", "short"}
@@ -183,8 +187,7 @@ def test_a_failover_in_a_cluster_holds_only_that_master(start_proxy, start_clust
     keys = names("k", 40)
     create_idle(cluster, keys)
     settled(proxy)("SET", "stamped", 1)
-    wait_until(lambda: any(cluster.masters[0].call("HEXISTS", name, HOLDS)
-                           for name in cluster.masters[0].call("KEYS", STAMPS + "*")))
+    wait_until_noted(cluster.masters[0])
     proxy.stop()
     old, new, theirs = cluster.masters[1], cluster.replicas[1], keys_of(cluster.masters[1].call)
     new.call("CLUSTER", "FAILOVER", "TAKEOVER")
@@ -196,7 +199,7 @@ def test_a_failover_in_a_cluster_holds_only_that_master(start_proxy, start_clust
     assert keys_of(new.call) == theirs and keys_of(cluster.masters[0].call) <= {"stamped"}
     assert b"failover" in status(client)["holds"]
 
-    client("LCN", "RESUME")
+    client("LCN", "RESUME", "idle-clock")
     added = cluster.add_node()
     slot = 1
     for node in (added, cluster.masters[0]):

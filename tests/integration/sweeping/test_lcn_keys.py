@@ -44,9 +44,10 @@ def test_touch_gives_one_number_to_the_keys_that_exist(client, direct):
 
 
 def test_touch_works_with_memory_full(client, direct):
-    direct("SET", "a", 1)
+    client("SET", "a", 1)
+    direct("SET", "unstamped", 1)
     direct("CONFIG", "SET", "maxmemory", 1)
-    assert client("LCN", "TOUCH", "a") == 1
+    assert client("LCN", "TOUCH", "a", "unstamped") == 1 and client("LCN", "GET", "a") == 2
 
 
 def test_a_pipeline_sees_each_write_and_no_later_one(client):

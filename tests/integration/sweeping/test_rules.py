@@ -19,7 +19,7 @@ def test_the_first_matching_rule_decides_and_never_wins_anywhere(start_proxy, re
 def test_each_key_of_a_step_is_held_to_its_own_rule(start_proxy, redis, direct):
     for prefix in ("aged:", "numbered:", "unused:", "both:"):
         plant(direct, prefix, 100)
-    set_idle(direct, "unused:7", DAY)
+    direct("MGET", *set(names("unused:", 100)) - {"unused:7"})
     settled(start_proxy(redis, sweep=[
         ("aged:*", "OLDER-THAN", "1h"), ("numbered:*", "BELOW", 151), ("unused:*", "UNUSED-FOR", "1h"),
         ("both:*", "LAG", 0, "OLDER-THAN", "2d")]))

@@ -54,7 +54,7 @@ def test_import_lowers_neither_a_stamp_nor_the_counter(client, direct):
 def test_import_without_a_counter_continues_above_the_highest_number(client, direct):
     direct.pipeline([("MSET", f"k{i}", 1, f"lcn:k{i}", i) for i in range(1, 1001)])
     assert client("LCN", "IMPORT") == 1000
-    assert client("LCN", "CURRENT") == 1000 and client("LCN", "SWEEP", "LAG", 900) == 99
+    assert client("LCN", "CURRENT") == 1000 and client("LCN", "SWEEP", "LAG", 900, "TRUST-STAMPS") == 99
 
 
 def test_import_can_run_in_the_background(client, direct):
@@ -129,7 +129,8 @@ def test_taking_over_stops_short_of_filling_redis(start_redis, start_proxy, verb
     assert redis.info("stats")["evicted_keys"] == 0
 
     redis.call("CONFIG", "SET", "maxmemory", limit + int((float(needed_mb) + 0.1) * 2**20 / 0.95))
-    assert int(done) + client("LCN", verb) == (60000 if verb == "ADOPT" else 30000)
+    # The application's twenty keys found no room for a stamp either.
+    assert int(done) + client("LCN", verb) == (60020 if verb == "ADOPT" else 30000)
 
 
 def test_a_full_redis_can_be_renewed_and_forced(client, redis, direct):
@@ -168,4 +169,4 @@ def test_settime_never_makes_a_key_look_older(client, direct):
     assert stamped(direct) == {"copied", "live", "future"}
     assert client("LCN", "SETTIME", "copied", month_ago - 1000) == 0
     assert "milliseconds" in client.error("LCN", "SETTIME", "copied", now_ms // 1000)
-    assert "pairs" in client.error("LCN", "SETTIME", "copied", now_ms, "live")
+    assert "each name needs" in client.error("LCN", "SETTIME", "copied", now_ms, "live")

@@ -15,7 +15,7 @@ from support.versions import needs
 UNUSED = ("UNUSED-FOR", "1h", "UNSTAMPED")
 
 
-def test_unstamped_sweeps_by_idle_time_and_stores_nothing(start_proxy, server):
+def test_unstamped_sweeps_by_idle_time_and_stores_no_stamp(start_proxy, server):
     old, used = names("old:", 700), names("used:", 50)
     create_idle(server, old + used + ["kept"])
     client = settled(start_proxy(server, sweep=("kept", "never")))
@@ -25,7 +25,7 @@ def test_unstamped_sweeps_by_idle_time_and_stores_nothing(start_proxy, server):
     assert [client("LCN", "SWEEP", *UNUSED, *dry) for dry in (["DRYRUN"], [])] == [700, 700]
     assert keys_on(server) == {*used, "kept"}
     masters = getattr(server, "masters", [server])
-    assert sum(master.call("DBSIZE") for master in masters) == 51
+    assert sum(master.call("DBSIZE") for master in masters) == 51 + 1, "and the shared state"
 
 
 def test_unstamped_still_heeds_a_stamp_that_is_young_or_damaged(client, redis, direct):
@@ -42,7 +42,8 @@ def test_a_rule_reaches_unstamped_keys_and_still_drops_dead_stamps(start_proxy, 
     plant(direct, "b:old", 2)
     direct("DEL", "b:old1")
     settled(start_proxy(redis, sweep=[("a:*", *UNUSED), ("b:*", "OLDER-THAN", "1h")]))
-    assert keys_of(direct) == {"b:idle"} and direct("HEXISTS", STAMPS, "b:old1") == 0
+    assert keys_of(direct) == {"b:idle"}
+    wait_until(lambda: direct("HEXISTS", STAMPS, "b:old1") == 0)
 
 
 @pytest.mark.parametrize("words, complaint", [
@@ -149,7 +150,7 @@ def test_the_new_subcommands_ask_for_rights(proxy, redis, direct):
         assert app.error("LCN", *line.split()).startswith("NOPERM")
 
 
-def test_the_first_releases_rights_are_enough(start_proxy, server, tmp_path):
+def test_the_manuals_rights_are_enough(start_proxy, server, tmp_path):
     create_idle(server, names("k", 20))
     proxy = start_proxy(server, **add_proxy_user(server), sweep=("*", *UNUSED), sweep_max_deletes="50%",
                         sweep_log=tmp_path / "log")

@@ -77,6 +77,7 @@ def test_it_follows_a_rotation(proxy, client, direct, log):
 
 def test_keys_stay_if_it_cannot_be_written(proxy, client, direct, log):
     plant(direct, "k", 2000)
+    client("PROXY", "CONFIG", "SET", "sweep-archive", "none")
     resource.prlimit(proxy.pid, resource.RLIMIT_FSIZE, (100000, 100000))
     assert "sweep log" in client.error(*OLD)
     left = keys_of(direct)

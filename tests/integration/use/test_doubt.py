@@ -109,7 +109,7 @@ def test_where_no_clock_can_say_the_evidence_keeps_every_key(start_proxy, start_
 
 
 def test_a_key_that_was_observed_throughout_is_not_doubted(start_proxy, redis):
-    proxy = start_proxy(redis, observe="{t}r*")
+    proxy = start_proxy(redis, observe="{t}r")
     wait_until(lambda: proxy.stats()["observed_masters"] == 1)
     client = settled(proxy)
     stamp_keys(client)

@@ -26,7 +26,7 @@ def test_a_key_that_is_read_on_a_replica_stays_and_every_rehearsal_says_so(start
     chained.call("GET", "far")
 
     assert sweep(client, *UNUSED, "DRYRUN") == 1 and client("LCN", "SCAN", 0, *UNUSED)[1] == [b"unread", 0]
-    assert json.loads(client("LCN", "REPORT", *UNUSED, "JSON"))["total"]["keys"] == 1
+    assert json.loads(client("LCN", "REPORT", *UNUSED, "JSON"))["keys"] == 1
     assert plan(client, "*", *UNUSED)["kept"] == {"read-on-replica": 2}
     assert explain(client, "near")["used_at"] == pytest.approx(int(redis.call("TIME")[0]), abs=30)
     assert sweep(client) == 1 and keys_on(redis) == {"near", "far"}
