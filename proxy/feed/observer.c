@@ -97,6 +97,7 @@ static struct waiter *waiters;
 static struct buffer tracking; /* the command for the prefixes in force; empty if there are none */
 static char lease_name[32];
 static struct lease lease = {.name = lease_name};
+static int64_t last_began_ms; /* when the last of the masters began to be tracked */
 static bool was_elsewhere, is_published, is_stopping;
 static int64_t rests_until_us;
 static struct health_source health = {.job = HEALTH_SWEEPING};
@@ -314,7 +315,7 @@ static void publish(void)
     struct words words = {0};
     struct buffer value = {0};
     words_add(&words, identity_own()->id);
-    words_add_integer(&words, shared_now_ms());
+    words_add_integer(&words, last_began_ms);
     for (size_t i = 0; i < settings->observe.count; i++)
         words_add(&words, settings->observe.at[i]);
     words_finish(&words, &value);
@@ -367,6 +368,7 @@ static void set_tracking(struct node *master, bool is_tracking)
     struct observer *observer = observer_of(master);
     if (is_tracking && !observer->is_tracking) {
         log_info("observing %s", master->name);
+        last_began_ms = shared_now_ms();
         health_report(&health, NULL);
     }
     feed_stats.observed_masters += is_tracking - observer->is_tracking;

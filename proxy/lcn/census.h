@@ -35,7 +35,7 @@ struct store {
     uint64_t epoch; /* of the topology, when it was counted */
 
     /* The rest is upkeep.c's. Times are by the loop's clock, and 0 for never. */
-    int64_t seen_keys, seen_loose;
+    int64_t seen_keys, seen_stamps;
     int64_t departed_us;   /* when keys may last have gone */
     int64_t cold_since_us; /* no loose stamp that can be packed is older; INT64_MAX if there is none */
     int64_t cleared_us, sampled_us, packed_us, orphans_sought_us;

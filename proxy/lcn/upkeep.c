@@ -1,11 +1,10 @@
 /* upkeep.c: the proxy's care for the stamps that are stored: counting, clearing and packing them.
  *
- * A write leaves a loose stamp, which carries its key's name and outlives the key. Three passes look after
- * it:
+ * A write leaves a loose stamp, which carries its key's name and outlives the key. Three passes see to it:
  *
  *     census.c    counts the stamps, for the statistics, for stamp/memory.c and for the other two
- *     tidy.c      drops loose stamps whose keys are gone, packs cold ones, and gives memory back when it is
- * short orphans.c   drops packed stamps whose keys are gone
+ *     tidy.c      drops loose stamps whose keys are gone, packs cold ones, and gives memory back
+ *     orphans.c   drops packed stamps whose keys are gone
  *
  * This file decides when each is worth its cost. It goes by the health check's figures, so while nothing
  * changes it sends nothing. A pass then rests for about a thousand times as long as it runs, unless a sample
@@ -245,8 +244,9 @@ static void meet_store(struct store *store)
 /* A key that came and went between two looks shows as a stamp more than there are keys more. */
 static void compare_with_last(struct store *store, const struct activity *activity)
 {
-    int64_t more_keys = store->keys - store->seen_keys, more_loose = store->loose - store->seen_loose;
-    if (activity->had_lost_keys || more_keys < 0 || more_loose > more_keys)
+    int64_t more_keys = store->keys - store->seen_keys;
+    int64_t more_stamps = store->loose + store->entries - store->seen_stamps;
+    if (activity->had_lost_keys || more_keys < 0 || more_stamps > more_keys)
         store->departed_us = loop_now_us();
     if (store->loose > 0)
         store->cold_since_us = MIN(store->cold_since_us, activity->counted_us);
@@ -265,7 +265,7 @@ static void on_counted(struct node *node, bool succeeded)
         else
             compare_with_last(store, activity);
         store->seen_keys = store->keys;
-        store->seen_loose = store->loose;
+        store->seen_stamps = store->loose + store->entries;
     }
     activity->counted = stamp_memory_held(node);
     activity->counted_us = loop_now_us();

@@ -26,7 +26,8 @@ struct use_terms {
     int64_t seen_ms;    /* by when it had ended then */
     int64_t ticking_ms; /* when the clock was last seen to start */
     int64_t thinned_ms;
-    int64_t doubted_until_ms; /* an earlier stamp may have missed a write */
+    int64_t doubted_until_ms;          /* an earlier stamp may have missed a write */
+    int64_t integers_doubted_until_ms; /* the same for a key that shares its clock */
     int64_t streams_are_awaited;
 };
 

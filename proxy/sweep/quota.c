@@ -51,6 +51,8 @@ bool quota_counts_keys(struct walk *walk)
     struct control_call call = {.script = &count_script, .probe = true};
     for (enum own_key kind = 0; !topology_is_cluster() && kind < OWN_KEY_COUNT; kind++)
         words_add_own_key(&call.words, kind, NO_SLOT);
+    if (topology_is_cluster() && share->next_slot == 0)
+        words_add_own_key(&call.words, OWN_SHARED, 0);
     for (int slot = share->next_slot; topology_is_cluster() && slot < share->next_slot + SLOTS_A_CALL; slot++)
         if (topology_node(slot) == walk->node)
             words_add_own_key(&call.words, OWN_STAMPS, slot);

@@ -252,8 +252,7 @@ static void on_peers(void *context, struct peers peers, const char *error)
     struct buffer ids = {0};
     for (size_t i = 0; i < peers.count; i++)
         buffer_printf(&ids, "%.*s ", SLICE_SHOWN(peers.at[i].id));
-    if (!slice_equal(buffer_slice(&ids), buffer_slice(&running_ids)))
-        note_change();
+    book.is_current &= slice_equal(buffer_slice(&ids), buffer_slice(&running_ids));
     buffer_free(&running_ids);
     running_ids = ids;
     inquiry.done(inquiry.context, NULL, 0);

@@ -306,6 +306,17 @@ static bool only_inspects(struct slice name)
     return false;
 }
 
+bool command_may_set_integer(struct slice name)
+{
+    static const char *const names[] = {"set",    "setex",  "psetex",   "setnx",  "mset",
+                                        "msetnx", "getset", "incr",     "incrby", "decr",
+                                        "decrby", "rename", "renamenx", "copy",   "move"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (slice_is(name, names[i]))
+            return true;
+    return false;
+}
+
 static unsigned read_flags(struct slice name, const redisReply *listed)
 {
     static const struct {
@@ -322,7 +333,8 @@ static unsigned read_flags(struct slice name, const redisReply *listed)
         flags |= COMMAND_RUNS_CODE;
     for (size_t i = 0; i < COUNT_OF(known); i++)
         flags |= value_lists(listed, known[i].name) ? known[i].flag : 0;
-    return flags | (only_inspects(name) ? COMMAND_INSPECTS : 0);
+    return flags | (only_inspects(name) ? COMMAND_INSPECTS : 0) |
+           (command_may_set_integer(name) ? COMMAND_SETS_INTEGER : 0);
 }
 
 /* `names` are in their enum's order, between the default and "special". */

@@ -44,7 +44,11 @@ enum command_flag {
     COMMAND_READS = 1 << 5,
     COMMAND_RUNS_CODE = 1 << 6, /* any script or function, read-only too: its reply can be any bytes */
     COMMAND_INSPECTS = 1 << 7,  /* it names keys, but does not move their idle clocks, or ends them */
+    COMMAND_SETS_INTEGER = 1 << 8,
 };
+
+/* Whether the command can give a key one of the small integers that Redis 7 shares among keys. */
+bool command_may_set_integer(struct slice name);
 
 /* The server's tips on where a command without keys, or with keys in several slots, goes in a Cluster. */
 enum request_policy {

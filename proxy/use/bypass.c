@@ -5,6 +5,7 @@
 #include "coord/shared.h"
 #include "resp/value.h"
 #include "stamp/memory.h"
+#include "upstream/commands.h"
 #include "upstream/connection.h"
 #include "upstream/facts.h"
 #include "upstream/topology.h"
@@ -49,6 +50,9 @@ struct watch {
     int64_t listed_us, stored_us;
     bool is_refused, has_other_proxies;
     uint64_t awaited_databases; /* a bit for each, modulo DATABASE_BITS */
+
+    bool counts_sets;
+    int64_t own_sets, foreign_sets, foreign_set_ms; /* see bypass_integers_doubted_until_ms */
 
     /* From each INFO */
     int64_t seen_ms, seen_connects, clients;
@@ -99,6 +103,34 @@ static int64_t own_open(const struct node *master, int64_t earlier)
     return count;
 }
 
+/* Small integers */
+
+void bypass_note_own_set(struct slice key)
+{
+    watch_of(topology_node(topology_slot(key)))->own_sets++;
+}
+
+/* A command that is still on its way, or was refused, looks like another's too, which errs towards keeping.
+ */
+static void count_sets(struct watch *watch, struct slice info)
+{
+    int64_t foreign = -watch->own_sets, now_ms = server_time_ms(info);
+    for (struct slice line, name; slice_split(&info, '\n', &line);)
+        if (slice_take_prefix(&line, "cmdstat_") && slice_split(&line, ':', &name) &&
+            command_may_set_integer(name) && slice_take_prefix(&line, "calls="))
+            foreign += strtoll(line.data, NULL, 10);
+    if (foreign != watch->foreign_sets)
+        watch->foreign_set_ms = now_ms;
+    watch->foreign_sets = foreign;
+    watch->counts_sets = true;
+}
+
+int64_t bypass_integers_doubted_until_ms(struct node *master)
+{
+    const struct watch *watch = watch_of(master);
+    return watch->counts_sets ? MAX(watch->foreign_set_ms, idle_clock_broken_at_ms(master)) : INT64_MAX;
+}
+
 /* INFO */
 
 /* When a server that was watched goes, what its direct clients did last goes with it. */
@@ -122,6 +154,8 @@ void bypass_see_master(struct node *master, struct slice info)
     struct watch *watch = watch_of(master);
     if (watch->seen_ms == 0 || !slice_equal(info_field(info, "run_id"), slice_of(watch->run_id)))
         see_another_server(watch, info);
+    if (slice_contains(info, SLICE("\n# Commandstats")))
+        count_sets(watch, info);
     watch->clients = info_integer(info, "connected_clients");
     int64_t connections = info_integer(info, "total_connections_received") - master->connects;
     int64_t clients = watch->clients - own_open(master, 0);

@@ -14,6 +14,8 @@
 #define BYPASS_SECTION "clients" /* of the shared state */
 
 void bypass_note_script(void);
+/* For each command with COMMAND_SETS_INTEGER that this proxy sends. */
+void bypass_note_own_set(struct slice key);
 /* Takes a master's INFO. */
 void bypass_see_master(struct node *master, struct slice info);
 /* Takes the reply to CLIENT LIST, and the INFO that was asked for just behind it. */
@@ -28,6 +30,10 @@ bool bypass_wants_list(struct node *master);
 int64_t bypass_doubted_until_ms(void);
 /* The same for direct clients alone. */
 int64_t bypass_direct_ms(void);
+/* In Redis 7 a key that holds a small integer has no clock of its own to show a write. But only a few
+ * commands make such a write, and this is the latest time at which one may have run that this proxy did not
+ * send. */
+int64_t bypass_integers_doubted_until_ms(struct node *master);
 /* Whether other proxies use the master, or may. */
 bool bypass_has_other_proxies(struct node *master);
 /* Whether a direct client is blocked on a stream of this database. Redis does not say on which. */

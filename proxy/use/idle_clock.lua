@@ -93,7 +93,7 @@ end
 local function may_be_newer_than_stamp(terms, key, written_ms)
     local second = clock_second(key)
     if not second then return not keeps_idle_times end
-    return second > math.floor(written_ms / 1000) or written_ms < terms.ticking_ms or is_left_by_lfu(terms, second)
-        or shares_clock(key)
+    return second > math.floor(written_ms / 1000) or written_ms < terms.ticking_ms or
+        is_left_by_lfu(terms, second) or (written_ms < terms.integers_doubted_until_ms and shares_clock(key))
 end
 -- luacheck: pop

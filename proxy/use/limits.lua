@@ -4,7 +4,7 @@
 local TERMS = { -- in the order of struct limits
     'above', 'below', 'written_by_ms', 'unused_ms', 'unstamped', 'doubts_stamps',
     'blind_ms', 'recorded_blind_ms', 'loaded_from_s', 'loaded_until_s', 'load_counts', 'started_s', 'seen_ms',
-    'ticking_ms', 'thinned_ms', 'doubted_until_ms', 'streams_are_awaited',
+    'ticking_ms', 'thinned_ms', 'doubted_until_ms', 'integers_doubted_until_ms', 'streams_are_awaited',
 }
 local parsed, judges = {}, {}
 
@@ -23,7 +23,7 @@ local function judge_use(terms, key, written_ms, recorded_ms)
     local shown_ms, blind_ms = read_use(terms, key, written_ms, recorded_ms)
     if not shown_ms or shown_ms > by_ms or shares_clock(key) then return false, 'used' end
     if recorded_ms and recorded_ms > by_ms then return true, 'last_use' end
-    if blind_ms > by_ms then return true, 'idle_clock' end
+    if blind_ms > by_ms + CLOCK_LAG_MS then return true, 'idle_clock' end
     if terms.streams_are_awaited == 1 and call('TYPE', key).ok == 'stream' then return true, 'in_use' end
 end
 

@@ -98,7 +98,7 @@ void look_at(struct node *master, unsigned what, look_done done, void *context)
         control_send(&(struct control_call){.node = master, .probe = true, .words = WORDS("CLIENT", "LIST")},
                      on_clients, look);
     struct words info = WORDS("INFO", "server", "clients", "memory", "persistence", "stats", "replication");
-    if (what & LOOK_AFRESH)
+    if (what & (LOOK_AFRESH | LOOK_AT_CLIENTS))
         words_add_text(&info, "commandstats");
     control_send(&(struct control_call){.node = master, .probe = true, .words = info}, on_info, look);
 }

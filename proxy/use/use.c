@@ -30,7 +30,11 @@ static void note_command(const struct client *client, int db, const struct comma
 {
     if (command->flags & COMMAND_SCRIPT)
         bypass_note_script();
-    if (!counts_as_use(client, command) || !command_accepts(command, args.count))
+    if (!command_accepts(command, args.count))
+        return;
+    if (command->flags & COMMAND_SETS_INTEGER)
+        bypass_note_own_set(args.at[1]);
+    if (!counts_as_use(client, command))
         return;
     may_have_blocked_reader |= (command->flags & COMMAND_BLOCKS) != 0;
     bool has_stamp = (command->flags & COMMAND_WRITES) && command->keys.only_key;
@@ -161,6 +165,7 @@ void use_add_terms(struct limits *limits, struct node *master, int db, struct sl
     int64_t observed_ms = terms->doubted_until_ms > 0 ? feed_observed_since_ms(key) : 0;
     if (observed_ms > 0)
         terms->doubted_until_ms = MIN(terms->doubted_until_ms, observed_ms);
+    terms->integers_doubted_until_ms = MIN(terms->doubted_until_ms, bypass_integers_doubted_until_ms(master));
 }
 
 bool use_matters(const struct batch *keys)

@@ -39,6 +39,7 @@ class Outcome(NamedTuple):
     evictions: int
     stamps_withheld: int = 0
     stamps_given_back: int = 0
+    stamps_packed: int = 0
 
 
 def used(redis):
@@ -124,7 +125,7 @@ def compare(folder, scenario, seed, keys):
             run(grow(chance, 100 if scenario.workload == "growth" else 50_000, room))
         stats, evictions = proxy.stats(), [redis.info("stats")["evicted_keys"] for redis in servers]
     return (Outcome(errors[0], evictions[0]),
-            Outcome(errors[1], evictions[1], stats["stamps_withheld"], stats["stamps_given_back"]))
+            Outcome(errors[1], evictions[1], *(stats[name] for name in Outcome._fields[2:])))
 
 
 def scenarios(chance):

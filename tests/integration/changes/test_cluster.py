@@ -58,7 +58,7 @@ def test_a_cursor_outlasts_moving_slots_and_a_new_master(start_proxy, start_clus
         node.call("CLUSTER", "SETSLOT", slot, "NODE", cluster.id_of(newcomer))
     wait_until(lambda: b"cluster_state:ok" in newcomer.call("CLUSTER", "INFO"))
     assert writes_are_reported(["fresh"])
-    wait_until(lambda: client("LCN", "SWEEP", "MATCH", "fresh", "OLDER-THAN", "1ms"))
+    wait_until(lambda: client("LCN", "SWEEP", "MATCH", "fresh", "OLDER-THAN", "1ms", "TRUST-STAMPS"))
     assert [(key, state) for key, _, state in reader.changes()] == [("fresh", "gone")]
     assert own_keys(newcomer, "changes*")
 

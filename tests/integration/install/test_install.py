@@ -62,7 +62,7 @@ def test_the_package_holds_a_proxy_that_does_its_job(make, tmp_path, redis, star
     root = tmp_path / "root"
     output("dpkg-deb", "--extract", package, root)
     assert files_under(root) >= {"lib/systemd/system/lcnproxy.service", "usr/share/man/man1/lcnproxy.1.gz"}
-    assert "usage:" in output(root / "usr/share/doc/lcnproxy/scripts/move.py", "--help")
+    assert "usage:" in output("/usr/bin/python3", root / "usr/share/doc/lcnproxy/scripts/move.py", "--help")
 
     monkeypatch.setattr("support.proxy.LCNPROXY", str(root / "usr/bin/lcnproxy"))
     client = start_proxy(redis, file=(root / "etc/lcnproxy/lcnproxy.conf").read_text()).connect()

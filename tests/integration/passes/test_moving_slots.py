@@ -46,11 +46,12 @@ def fill(proxy, tag):
 MOVES = [move_by_keys, pytest.param(move_atomically, marks=needs(redis=(8, 4), valkey=(9,)))]
 
 
+# A key that a client moves counts as used by it, and so its stamp would be doubted.
 @pytest.mark.parametrize("move", MOVES)
 @pytest.mark.parametrize("command, is_exact", [
-    (("SWEEP", "OLDER-THAN", "1ms"), True),
+    (("SWEEP", "OLDER-THAN", "1ms", "TRUST-STAMPS"), True),
     (("ADOPT",), True),
-    (("SWEEP", "OLDER-THAN", "1ms", "DRYRUN"), False),
+    (("SWEEP", "OLDER-THAN", "1ms", "TRUST-STAMPS", "DRYRUN"), False),
 ], ids=["sweep", "adopt", "dry run"])
 def test_a_slot_that_has_moved_is_walked_again(start_proxy, cluster, move, command, is_exact):
     tag = cluster.tag_on(cluster.masters[1])

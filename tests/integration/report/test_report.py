@@ -10,7 +10,7 @@ import uuid
 
 import pytest
 
-from integration.sweeping.helpers import DAY, create_idle, names, plant, set_idle, settled, write
+from integration.sweeping.helpers import DAY, create_idle, keys_of, names, plant, set_idle, settled, write
 from support import as_dict, parse_info, wait_until
 from support.acl import add_proxy_user, add_user
 

@@ -50,7 +50,7 @@ def test_a_workload_that_redis_carries_alone_meets_no_error_and_no_eviction(tmp_
     """A quick form of `make soak ARGS=--memory`."""
     directly, proxied = compare(tmp_path, scenario, seed=1, keys=15_000)
     assert (proxied.errors, proxied.evictions) == (directly.errors, directly.evictions) == (0, 0)
-    assert proxied.stamps_given_back > 0 or scenario.workload in ("rewrite", "churn")
+    assert proxied.stamps_given_back + proxied.stamps_packed > 0 or scenario.workload in ("rewrite", "churn")
 
 
 @pytest.mark.parametrize("share, policy", [(0.8, "allkeys-lru"), (0.95, "noeviction")])
@@ -205,11 +205,11 @@ def test_no_live_key_is_swept_while_the_limit_comes_and_goes(redis, start_proxy)
     for turn in range(1000):
         fill_to(redis, 0.95 if turn % 2 else 0.5)
         stale = f"stale{turn}"
-        sweeping.call("SET", stale, 1)
+        sweeping.call("SET", stale, "value")
         mark = client("LCN", "CURRENT")
         live = live[-100:] + names(20, f"app:{turn}:")
         assert burst(client, live, turn) == []
-        sweeping.call("LCN", "SWEEP", "BELOW", mark + 1)
+        sweeping.call("LCN", "SWEEP", "BELOW", mark + 1, "TRUST-STAMPS")
         assert client.pipeline([("EXISTS", *live), ("EXISTS", stale)]) == [len(live), 0]
         if turn > 10 and limited.stats()["stamps_withheld"] > 100:
             return

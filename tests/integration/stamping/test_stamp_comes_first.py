@@ -49,7 +49,7 @@ def test_the_destination_of_a_command_that_blocked_is_not_stale(redis, client, s
     for (busy, worker), (form, _) in zip(workers.items(), cases):
         worker.send(*form.format(busy).split())
     redis.wait_for_blocked(len(workers))
-    client("SET", "clock", 1)
+    client("SET", "clock", "value")
     wait_until(lambda: client("LCN", "SWEEP", "MATCH", "clock", "OLDER-THAN", "3s"))
     with proxy.paused():
         client("LPUSH", "app:jobs", *["job"] * len(workers))

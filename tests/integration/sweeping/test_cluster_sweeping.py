@@ -92,7 +92,8 @@ def test_a_slot_in_migration_can_be_read_but_is_not_swept(cluster, client, stamp
         assert b"1 moving slots left alone" in status(client)["last_command"]
         assert client("LCN", "ADOPT") == 0 and all_keys(cluster) == moving
         assert sum(stamps[0] in master.call("KEYS", "*") for master in cluster.masters) == 1
-    wait_until(lambda: client("LCN", "SWEEP", "OLDER-THAN", 0) == 2, "the proxy to learn of the move")
+    wait_until(lambda: client("LCN", "SWEEP", "OLDER-THAN", 0, "TRUST-STAMPS") == 2,
+               "the proxy to learn of the move")
 
 
 def test_unused_for_spares_keys_that_are_read_on_any_master(cluster, client):

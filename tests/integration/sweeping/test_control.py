@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from integration.sweeping.helpers import STAMPS, keys_of, plant, read_log, settled, stamped, status
+from integration.sweeping.helpers import SHARED, keys_of, plant, read_log, settled, stamped, status
 from support import wait_until
 
 KEYS = 20000
@@ -101,9 +101,9 @@ def test_one_proxy_sweeps_at_a_time_and_a_killed_one_is_succeeded(start_proxy, r
     first = start_proxy(redis, sweep=RULE, sweep_time_percent=1)
     wait_until(lambda: first.stats()["keys_swept"] > 0)
     second = start_proxy(redis, sweep=RULE, sweep_time_percent=100)
-    lock = direct("HGET", STAMPS, "__lcnproxy:lease")
-    wait_until(lambda: direct("HGET", STAMPS, "__lcnproxy:lease") != lock, "a renewal")
+    lease = direct("HGET", SHARED, "leases:sweep")
+    wait_until(lambda: direct("HGET", SHARED, "leases:sweep") != lease, "a renewal")
     assert second.stats()["stamps_checked"] == 0
     first.kill()
-    wait_until(lambda: not stamped(direct) and not direct("HEXISTS", STAMPS, "__lcnproxy:lease"))
-    assert direct("DBSIZE") == 1
+    wait_until(lambda: not stamped(direct) and not direct("HEXISTS", SHARED, "leases:sweep"))
+    assert not keys_of(direct)

@@ -63,7 +63,7 @@ QUEUES = [
 ]
 JOBS = {key: kind for keys, _ in QUEUES for key, kind in keys.items()}
 LOOKALIKES = {
-    "user:42:schedule": "zset", "user:42:queue:songs": "list", "user:42:meta": "hash", "user:42:id": "string",
+    "user:42:schedule": "zset", "user:43:queue:songs": "list", "user:42:meta": "hash", "user:42:id": "string",
     "user:42:events": "list", "bulletin:1:text": "string", "stock:bull:market": "string", "rq:17": "hash",
     "celery-task-meta-5f0c": "string", "celery-taskset-meta-1": "string", "food:celery": "string",
     "login:failed": "list", "recent": "list", "config:retry": "string", "page:home:meta": "hash",

@@ -13,7 +13,7 @@ from support import wait_until
 
 LAG = 400
 KEYS = names("lag:", 200) + names("keep:", 50) + names("plain:", 350)
-SETTINGS = {"sweep": [("lag:*", "LAG", LAG), ("keep:*", "never")], "sweep_interval": "5ms",
+SETTINGS = {"sweep": [("lag:*", "LAG", LAG, "TRUST-STAMPS"), ("keep:*", "never")], "sweep_interval": "5ms",
             "sweep_time_percent": 50}
 
 
@@ -44,7 +44,7 @@ class Database:
         assert client("LCN", "CURRENT") == self.current
 
     def sweep(self, client, below):
-        client("LCN", "SWEEP", "BELOW", below, "ASYNC")
+        client("LCN", "SWEEP", "BELOW", below, "TRUST-STAMPS", "ASYNC")
         self.condemned |= {key for key, lcn in self.numbers.items() if lcn < below and key[:5] != "keep:"}
 
     def compare(self, direct):

@@ -1,6 +1,6 @@
 """The background sweeper: its rules, its databases, and the stamps that it clears away."""
 
-from integration.sweeping.helpers import (DAY, STAMPS, keys_of, names, plant, set_idle, settled, stamped,
+from integration.sweeping.helpers import (DAY, STAMPS, keys_of, names, plant, settled, stamped,
                                           wait_for_passes)
 from support import wait_until
 

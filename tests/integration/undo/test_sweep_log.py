@@ -75,9 +75,10 @@ def test_it_follows_a_rotation(proxy, client, direct, log):
     assert [[line["key"] for line in read_log(path)] for path in (rotated, log)] == [["before0"], ["after0"]]
 
 
-def test_keys_stay_if_it_cannot_be_written(proxy, client, direct, log):
+def test_keys_stay_if_it_cannot_be_written(start_proxy, redis, direct, log):
+    proxy = start_proxy(redis, sweep_log=log, sweep_archive="none")
+    client = settled(proxy)
     plant(direct, "k", 2000)
-    client("PROXY", "CONFIG", "SET", "sweep-archive", "none")
     resource.prlimit(proxy.pid, resource.RLIMIT_FSIZE, (100000, 100000))
     assert "sweep log" in client.error(*OLD)
     left = keys_of(direct)

@@ -109,9 +109,19 @@ def test_where_no_clock_can_say_the_evidence_keeps_every_key(start_proxy, start_
 
 
 def test_a_key_that_was_observed_throughout_is_not_doubted(start_proxy, redis):
-    proxy = start_proxy(redis, observe="{t}r")
+    proxy = start_proxy(redis, observe="{t}r*")
     wait_until(lambda: proxy.stats()["observed_masters"] == 1)
     client = settled(proxy)
     stamp_keys(client)
     client(*REWRITE)
     assert sweep(client, "MATCH", "{t}*", "OLDER-THAN", "0s") == 2 and keys_on(redis) == {"{t}changed", "last"}
+
+
+def test_a_small_integer_is_doubted_only_if_one_was_set_past_the_proxy(client, direct):
+    """In Redis 7 such a key shares its clock, which a write does not move."""
+    status(client)
+    client.pipeline([("SET", "first", 7001), ("SET", "counter", 7002)])
+    next_second()
+    assert direct("DBSIZE") > 0 and sweep(client, "BELOW", 2) == 1
+    direct("INCR", "counter")
+    assert sweep(client, "BELOW", 3) == 0 and direct("GET", "counter") == b"7003"
