@@ -21,7 +21,7 @@ static void clear(struct draft *draft, size_t index)
     draft->owned[index] = true;
 }
 
-static void make_room(struct draft *draft, const struct setting *setting)
+static void begin_value(struct draft *draft, const struct setting *setting)
 {
     size_t index = (size_t)(setting - setting_table);
     if (setting->kind->repeats && draft->in_layer[index])
@@ -73,7 +73,7 @@ bool draft_set(struct draft *draft, struct slice name, struct args words, struct
         refuse_value(setting, slice_of(words.count ? "it takes one word" : "the value is missing"), error);
         return false;
     }
-    make_room(draft, setting);
+    begin_value(draft, setting);
     struct buffer problem = {0};
     bool valid = setting->kind->parse(&(struct given){setting, words, &problem},
                                       setting_value(setting, &draft->values));

@@ -7,7 +7,7 @@
 enum own_key {
     OWN_STAMPS,    /* hash: key -> stamp; fields that start with OWN_PREFIX hold the counter and the like */
     OWN_QUEUES,    /* hash: a field for each key that serves as a task queue, which no sweep may delete */
-    OWN_TASKS,     /* hash: id -> task. This and the rest are described in timeouts/store/ */
+    OWN_TASKS,     /* hash: id -> task. This and the rest are described in tasks/ */
     OWN_PENDING,   /* sorted set of ids */
     OWN_DELIVERED, /* sorted set of ids */
     OWN_DEAD,      /* sorted set of ids */

@@ -1,6 +1,7 @@
-/* A taken reply becomes a detour, which waits in its sequence's queue until it is ready and first. One that
- * Redis wrote is ready at once or after a pause. One that a script may have written first has the node asked,
- * by an EXISTS of the same keys, which Redis redirects by the same rules and which changes nothing. */
+/* Each redirect that is being followed is a detour. Those of one sequence, such as one client's, wait in a
+ * queue, so that their commands are sent again in order. A redirect that Redis wrote is followed at once or
+ * after a pause. If a script may have written it, the node is first sent an EXISTS of the same keys, which
+ * Redis redirects by the same rules and which changes nothing. */
 #include "upstream/redirect.h"
 
 #include "base/loop.h"

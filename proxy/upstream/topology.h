@@ -46,7 +46,7 @@ uint64_t topology_arrivals(void);
 /* Asks for a slot refresh soon; cheap to call often. */
 void topology_doubt(void);
 
-/* For those who find out: redirect.c and monitor/. */
+/* For those who find out: redirect.c, and the files of monitor.h. */
 
 /* Makes the seeds, which are the nodes that the settings name. Under Sentinel there is one, the master. */
 void topology_start(void);

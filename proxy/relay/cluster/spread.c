@@ -8,6 +8,7 @@
 #include <event2/util.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* Replicas are left out where the tip names all nodes, since the proxy connects to none. */
 static struct spreading spreading_of(const struct request *request)
@@ -106,32 +107,35 @@ void spread_start_debug(struct request *request)
 
 /* SCAN and RANDOMKEY */
 
-/* A client's cursor holds, from the low bits up: which master is being scanned, a mark of how the slots were
- * laid out, and that master's own cursor. Keys move with their slots, so under another layout the scan starts
- * over: SCAN may return a key twice, but may not miss one. */
+/* A client's cursor holds a master's own cursor, and below it which master is being scanned and a hash of how
+ * the slots were laid out. Keys move with their slots, so under another layout the scan starts over: SCAN may
+ * return a key twice, but may not miss one. The hash gets all that the master's index leaves of those bits,
+ * since two layouts with the same hash would pass for one. */
 enum {
-    FIELD_BITS = 10,
-    FIELD_MASK = (1 << FIELD_BITS) - 1,
+    PLACE_BITS = 20,
+    PLACE_COUNT = 1 << PLACE_BITS,
 };
 
 struct position {
-    size_t master;
+    size_t master; /* the number of masters, once all are scanned */
     uint64_t layout;
     uint64_t cursor;
 };
 
-static struct position decode(uint64_t cursor)
-{
-    struct position position = {cursor & FIELD_MASK, (cursor >> FIELD_BITS) & FIELD_MASK,
-                                cursor >> (2 * FIELD_BITS)};
-    uint64_t layout = topology_layout_mark() & FIELD_MASK;
-    bool still_holds = position.layout == layout && position.master < topology_master_count();
-    return still_holds ? position : (struct position){.layout = layout};
-}
-
 static uint64_t encode(struct position position)
 {
-    return position.cursor << (2 * FIELD_BITS) | position.layout << FIELD_BITS | position.master;
+    size_t count = topology_master_count();
+    uint64_t hash = position.layout % (PLACE_COUNT / (count + 1));
+    return position.cursor << PLACE_BITS | (hash * (count + 1) + MIN(position.master, count));
+}
+
+static struct position decode(uint64_t cursor)
+{
+    size_t count = topology_master_count();
+    struct position position = {cursor % PLACE_COUNT % (count + 1), topology_layout_mark(),
+                                cursor >> PLACE_BITS};
+    bool still_holds = position.master < count && encode(position) == cursor;
+    return still_holds ? position : (struct position){.layout = position.layout};
 }
 
 static bool read_cursor(struct slice text, uint64_t *cursor)
@@ -155,8 +159,7 @@ static void on_scan_reply(struct request *request, struct slice reply)
         return;
     }
     position.master += position.cursor == 0;
-    bool is_over = position.master >= topology_master_count() &&
-                   position.layout == (topology_layout_mark() & FIELD_MASK);
+    bool is_over = position.master >= topology_master_count() && position.layout == topology_layout_mark();
     char next[24];
     evutil_snprintf(next, sizeof next, "%" PRIu64, is_over ? 0 : encode(position));
     resp_array(&request->reply, 2);

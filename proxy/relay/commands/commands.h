@@ -6,7 +6,7 @@
 #include "relay/pool/pool.h"
 
 /* handshake.c: the commands that clients send on connecting, served without costing them their shared
- * connection. handshake.c explains how. */
+ * connection. */
 
 void handshake_start_auth(struct request *request);
 void handshake_on_auth(struct request *request, struct slice reply);

@@ -13,7 +13,7 @@
 #define PORT "<port>"
 #define LEFT_OUT "<left out>"
 
-/* What a client is to believe. */
+/* What kind of server a client is shown. */
 enum view {
     ALWAYS = 1 << 0,
     MAY_BE_CLUSTER = 1 << 1,

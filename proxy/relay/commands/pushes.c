@@ -15,11 +15,10 @@
 /* MONITOR. The proxy's own work is told from clients' commands by what a client cannot imitate, so that no
  * client can hide a command from an audit. */
 
-/* The proxy's own connections and the auth connections take no pushes. Any other connection is its own until
- * a client has used it. */
+/* A connection for clients' commands is the proxy's own until a client has used it. */
 static bool speaks_for_proxy(const struct connection *connection)
 {
-    return !connection->handlers->pushed || connection->state != CONNECTION_READY || !connection->last;
+    return !pools_have(connection) || connection->state != CONNECTION_READY || !connection->last;
 }
 
 static bool is_own_connection(struct slice source)

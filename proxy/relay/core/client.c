@@ -144,15 +144,14 @@ void memory_check_total(void)
     for (struct client *client = largest; client; client = client->next)
         if (memory_held_by(client) > memory_held_by(largest))
             largest = client;
-    /* Neither what a closed client has yet to give back nor the proxy's own work is a modest client's fault.
-     */
+    /* A client that holds little is not closed for what closed clients or the proxy itself hold. */
     size_t held = memory_held_by(largest);
     if (held > leaving && held >= limit / stats.connected_clients / 4)
         memory_drop(largest, "their share of total-buffer-limit");
 }
 
 /* Many libraries send a whole pipeline before they read, and pausing such a client would deadlock it.
- * One that has not signed in is owed no such patience. */
+ * One that has not signed in is paused all the same. */
 static bool must_be_heard(const struct client *client)
 {
     return stream_unsent(&client->stream) >= OUTPUT_LOW && client->auth == AUTH_SIGNED_IN;

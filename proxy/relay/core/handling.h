@@ -34,7 +34,7 @@ enum handling_flag {
     HANDLING_SESSION = 1 << 16,      /* another user, database or protocol */
     HANDLING_TRANSACTION = 1 << 17,  /* an open transaction or a watch */
     HANDLING_SUBSCRIPTION = 1 << 18, /* subscriptions */
-    HANDLING_PINS = 1 << 19,         /* something that no reply disproves, so its client keeps it for good */
+    HANDLING_PINS = 1 << 19,         /* state that cannot be undone, so its client keeps the connection */
     HANDLING_DIRTIES = HANDLING_SESSION | HANDLING_TRANSACTION | HANDLING_SUBSCRIPTION | HANDLING_PINS,
 };
 

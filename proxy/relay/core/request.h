@@ -105,7 +105,7 @@ bool request_client_has_left(const struct request *request);
 /* Call before each step of work that grows with the data. `size` is all that the handler holds, or is about
  * to fetch, besides request->reply. It replaces the size given before, and counts towards the buffer limits
  * until the request is finished. False means that there is no room for it: a handler that pages then finishes
- * with the page so far, and any other with request_fail_for_memory. A modest request always has room. */
+ * with the page so far, and any other with request_fail_for_memory. Up to MODEST_SIZE is always granted. */
 MUST_CHECK bool request_may_hold(struct request *request, size_t size);
 void request_fail_for_memory(struct request *request);
 

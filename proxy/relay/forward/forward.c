@@ -159,7 +159,7 @@ static struct request *first_unsent(struct request *request)
     return request;
 }
 
-/* Skips what a trailing request need not wait for: what is answered, and its like that are sent. */
+/* A trailing request need not wait for those that are answered, nor for trailing ones that are sent. */
 static struct request *first_awaited(struct request *request)
 {
     while (request && (request->state == REQUEST_DONE ||
@@ -295,7 +295,7 @@ void forward_after_stamp(struct request *request)
     gather_end(&request->gather);
 }
 
-/* A part that the whole can do without, as one master's INFO. */
+/* Whether this is one master's part of a command that can be answered without it, as INFO can. */
 bool forward_is_dispensable(const struct request *request)
 {
     return request->finished && request->handling->cluster.reach == REACH_LIVE_MASTERS &&

@@ -76,5 +76,5 @@ int writes_database(const struct request *request);
 void writes_stamp_inline(struct connection *connection, struct request *request);
 /* Only stamps the request's keys, on the control connection. */
 void writes_stamp_ahead(struct request *request, stamp_done done);
-/* Whether the request may be sent although its stamp ended so, because it cannot write either. */
+/* Whether the request may be sent after this error from its stamp, which will stop its writes too. */
 bool writes_may_go_unstamped(const struct request *request, const char *error);

@@ -301,7 +301,7 @@ static void on_reply(struct exchange *exchange, struct slice reply)
     leave_connection(request);
     memory_note_reply(client, request->reply_size + reply.size);
     if (request->reply_size > 0 && client->state == CLIENT_CLOSED)
-        reply = CLOSING; /* a reply handler must not take the end for the whole */
+        reply = CLOSING; /* the start was dropped, so this is no whole reply */
     if (request->stamping == STAMPING_REFUSED)
         take_rehearsal(request, reply);
     else if (request->slot != NO_SLOT && replies_follow_redirect(request, reply))
@@ -342,7 +342,7 @@ static bool may_try_again(struct request *request, const struct connection_failu
     if (failure->refusal.size == 0)
         return outage_has_time_for(request) && !forward_is_dispensable(request) &&
                request->client->state < CLIENT_STRANDED;
-    return (pools_make_room(failure->refusal) ||
+    return (pools_close_idle_after(failure->refusal) ||
             session_greets_otherwise(request_session(request), failure->refusal)) &&
            ++request->tries < MOST_CONNECTS;
 }

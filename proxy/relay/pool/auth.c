@@ -105,7 +105,7 @@ static void on_reply(struct exchange *exchange, struct slice reply)
 {
     struct auth_connection *auth = CONTAINER_OF(exchange, struct auth_connection, exchange);
     struct question *question = end_question(auth);
-    if (pools_make_room(reply) && ++question->tries < MOST_TRIES) {
+    if (pools_close_idle_after(reply) && ++question->tries < MOST_TRIES) {
         connection_close(auth->connection, "Redis has reached its maxclients");
         loop_after(RETRY_US, wait_in_line, question);
         return;

@@ -25,7 +25,8 @@ static void send_words(struct pooled *pooled, struct words words)
     buffer_free(&command);
 }
 
-/* Shows the client in CLIENT LIST as itself. The library cannot be unset, so it goes only on a kept one. */
+/* Shows the client in CLIENT LIST as itself. A library's name cannot be unset, so it goes only on a
+ * connection that the client keeps. */
 static void label(struct client *client, struct pooled *pooled)
 {
     if (client_is_in_transaction(client) || pooled->connection->tunnel)

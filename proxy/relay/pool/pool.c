@@ -13,9 +13,9 @@ enum {
     /* A connection that is silent for this long is stuck behind a slow script or a paused write. */
     STALLED_AFTER_US = 100 * MILLISECOND_US,
     MOST_STALLED = 4,
-    FEWEST_KEPT = 4, /* when making room, of those that clients share */
+    FEWEST_KEPT = 4, /* of those that clients share, when Redis is at its maxclients */
     UNUSED_FOR_US = 10 * SECOND_US,
-    ROOM_IS_MADE_IN_US = 10 * MILLISECOND_US,
+    CLOSING_TAKES_US = 10 * MILLISECOND_US,
     IDLE_AFTER_US = SECOND_US, /* while its session has clients */
 };
 
@@ -50,7 +50,8 @@ struct known_rights *pool_rights(struct session *session)
     return rights;
 }
 
-/* A connection's place. A dedicated one has a reference to its session; for the others their pool has. */
+/* Moving a connection between lists. A dedicated one has a reference to its session; for the others their
+ * pool has. */
 
 static void leave_place(struct pooled *pooled)
 {
@@ -123,13 +124,13 @@ static void close_idle_beyond_cap(void)
     }
 }
 
-bool pools_make_room(struct slice reply)
+bool pools_close_idle_after(struct slice reply)
 {
-    static int64_t made_room_us;
+    static int64_t closed_idle_us;
     if (!slice_starts_with(reply, SLICE("-ERR max number of clients")))
         return false;
     /* Connections that were opened together are refused together. */
-    if (made_room_us && loop_now_us() - made_room_us < ROOM_IS_MADE_IN_US)
+    if (closed_idle_us && loop_now_us() - closed_idle_us < CLOSING_TAKES_US)
         return true;
     size_t closed = 0, wanted = (unheld_count + 1) / 2, newer = unheld_count;
     struct pooled *pooled, *next;
@@ -141,7 +142,7 @@ bool pools_make_room(struct slice reply)
             closed++;
         }
     }
-    made_room_us = closed > 0 ? loop_now_us() : 0;
+    closed_idle_us = closed > 0 ? loop_now_us() : 0;
     return closed > 0;
 }
 
@@ -169,6 +170,11 @@ static bool pushed(struct connection *connection, struct slice frame)
 {
     struct pooled *pooled = connection->owner;
     return pooled->holder && on_pushed(pooled, frame);
+}
+
+bool pools_have(const struct connection *connection)
+{
+    return connection->handlers->pushed == pushed;
 }
 
 static struct pooled *open_pooled(struct pool *pool, struct node *node, enum pooled_use use)

@@ -38,7 +38,7 @@ struct pooled {
     enum pooled_use use;
     struct client *holder;   /* NULL unless it is dedicated */
     struct session *session; /* as last proven */
-    unsigned dirt;           /* those of HANDLING_DIRTIES that no reply has disproved */
+    unsigned dirt;           /* what commands may have left on it: flags of HANDLING_DIRTIES */
 
     /* What its holder has done to it. */
     struct subscriptions subscriptions;
@@ -59,7 +59,9 @@ void pools_start(void (*lost)(struct pooled *pooled, const struct connection_fai
 void pools_tend(void);
 /* If this is Redis's refusal of one more connection, closes up to half of those that are not in use. Returns
  * whether another try may succeed. */
-bool pools_make_room(struct slice reply);
+bool pools_close_idle_after(struct slice reply);
+/* Whether it is one of the connections that carry clients' commands. */
+bool pools_have(const struct connection *connection);
 
 /* The first call for a session starts asking Redis, so it finds nothing granted. */
 struct known_rights *pool_rights(struct session *session);
