@@ -167,7 +167,7 @@ def test_packing_comes_before_dropping_and_the_youngest_go_first(redis, direct, 
 
 @pytest.mark.parametrize("limit, least", [("0", 20_000), ("250kb", 5000)])
 def test_a_limit_is_room_that_stamps_may_keep(redis, direct, start_proxy, limit, least):
-    direct("SETRANGE", "ballast", 10_000_000, "x")
+    direct("SETRANGE", "ballast", 60_000_000, "x")
     plant(direct, "k", 20_000)
     pack_all(start_proxy, redis)
     proxy = start_proxy(redis, stamp_memory_limit=limit)

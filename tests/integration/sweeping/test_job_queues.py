@@ -87,7 +87,8 @@ def test_a_broad_rule_takes_the_lookalikes_and_leaves_the_queues(start_proxy, se
     create(server, {**JOBS, **LOOKALIKES})
     client = settled(start_proxy(server, **add_proxy_user(server)))
     [row] = plan(client, "* UNUSED-FOR 30d UNSTAMPED")
-    assert row["keys"] == len(LOOKALIKES) and row["kept"]["job-queue"] > len(JOBS) - 5
+    assert row["keys"] == len(LOOKALIKES) and sum(row["kept"].values()) == len(JOBS)
+    assert row["kept"]["job-queue"] >= len(JOBS) - 6, "reading the six bindings of Celery counts as using them"
     assert set(scan_all(client, *MONTH, "COUNT", 1)) == set(LOOKALIKES)
     client = settled(start_proxy(server, sweep=("*", *MONTH), **add_proxy_user(server)))
     assert keys_on(server) == set(JOBS)

@@ -1,6 +1,6 @@
 """LCN SCAN."""
 
-from integration.sweeping.helpers import DAY, names, plant, scan_all, set_idle, write
+from integration.sweeping.helpers import names, plant, scan_all, write
 from support import as_dict
 
 
@@ -9,7 +9,7 @@ def test_scan_lists_existing_keys_that_pass_its_filters(client, direct):
     write(client, ["b", "gone"])
     direct("DEL", "gone")
     direct("SET", "unstamped", 1)
-    set_idle(direct, "a7", DAY)
+    direct("MGET", *set(names("a", 500)) - {"a7"})
     everything = {**{f"a{i}": i + 1 for i in range(500)}, "b": 501}
     assert scan_all(client) == scan_all(client, "COUNT", 2**62) == everything
     assert scan_all(client, "MATCH", "a49?", "ABOVE", 498) == {"a498": 499, "a499": 500}

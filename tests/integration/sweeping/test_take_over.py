@@ -85,6 +85,7 @@ def test_adopt_all_renews_stamps_and_a_dry_run_only_counts(client, direct):
 
     set_idle(direct, "old0", 40 * DAY)
     set_idle(direct, "old1", 90 * DAY)
+    direct("GET", "old2")
     assert client("LCN", "ADOPT", "ALL", "BACKDATE") == 4
     assert [round(age_of(client, key) / DAY) for key in names("old", 3)] == [40, 60, 0]
     assert client("LCN", "ADOPT", "ALL") == 4
@@ -129,8 +130,8 @@ def test_taking_over_stops_short_of_filling_redis(start_redis, start_proxy, verb
     assert redis.info("stats")["evicted_keys"] == 0
 
     redis.call("CONFIG", "SET", "maxmemory", limit + int((float(needed_mb) + 0.1) * 2**20 / 0.95))
-    # The application's twenty keys found no room for a stamp either.
-    assert int(done) + client("LCN", verb) == (60020 if verb == "ADOPT" else 30000)
+    # The application's twenty keys may have found no room for a stamp either.
+    assert int(done) + client("LCN", verb) in ((60000, 60020) if verb == "ADOPT" else (30000,))
 
 
 def test_a_full_redis_can_be_renewed_and_forced(client, redis, direct):

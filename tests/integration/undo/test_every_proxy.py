@@ -60,7 +60,7 @@ def test_an_archive_out_of_reach_is_named_and_no_older_copy_comes_back(start_pro
     client("SELECT", 1)
     assert client(*RESTORE) == 0
     client("SELECT", 0)
-    other.start()
+    settled(other.start())
     assert client(*RESTORE) == 1 and direct("GET", "doc") == b"new"
 
 
