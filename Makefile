@@ -1,6 +1,6 @@
 # `make` builds build/lcnproxy. The other targets are in scripts/make/, one file a subject.
 
-VERSION := 0.2.0
+VERSION := 0.3.0
 ifdef SANITIZE
 BUILD ?= build/sanitize
 CFLAGS ?= -O1 -g -Werror -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer

@@ -1,6 +1,5 @@
 /* main.c: starting the parts in order, and the signals that reload or stop them. */
 #include "admin/admin.h"
-#include "admin/purge.h"
 #include "archive/archive.h"
 #include "archive/disk.h"
 #include "archive/restore.h"
@@ -132,10 +131,10 @@ static int serve(void)
     handle_signals();
     monitor_start();
     upkeep_start();
-    use_start();
     lcn_start();
     report_start();
     sweep_start();
+    use_start();
     archive_start();
     restore_start();
     adopt_start();

@@ -8,16 +8,9 @@ objects=${1:?name the folder of the objects, such as build/obj}
 
 # Lowest first. A file belongs to the longest name that its path starts with, so `relay` stands for the files
 # at that folder's top.
-layers='base resp settings net
-    upstream upstream/monitor
-    feed stamp
+layers='base resp settings net upstream coord stamp
     relay/core relay/pool relay/forward relay/commands relay/cluster relay/serve relay
-    timeouts
-    lifecycle/records lifecycle/inspect lifecycle/access lifecycle/pass lifecycle/purge lifecycle/clearing
-    lifecycle/changes lifecycle/sweeper lifecycle/report lifecycle/commands lifecycle
-    admin main.c'
-# These two are independent: neither may use the other.
-apart='lifecycle timeouts'
+    verb pass feed use lcn archive sweep report tasks console admin periodic.h periodic.c main.c'
 longest_circle=3
 
 # Prints "user used what" for each use of one file by another, with paths under proxy/.
@@ -36,15 +29,10 @@ calls() {
     }'
 }
 
-{ includes; calls; } | sort | awk -v layers="$(echo "$layers" | xargs)" -v apart="$apart" \
+{ includes; calls; } | sort | awk -v layers="$(echo "$layers" | xargs)" \
     -v longest_circle=$longest_circle '
 function layer_of(path) {
     while (!(path in rank) && sub("/[^/]*$", "", path)) continue
-    return path
-}
-
-function top_of(path) {
-    sub("/.*", "", path)
     return path
 }
 
@@ -61,7 +49,7 @@ BEGIN {
 {
     from = layer_of($1)
     to = layer_of($2)
-    if (!(from in rank) || !(to in rank) || rank[to] > rank[from] || top_of(from) " " top_of(to) == apart) {
+    if (!(from in rank) || !(to in rank) || rank[to] > rank[from]) {
         print "proxy/" $1 ": " from " may not use " to " (" $3 " of " $2 ")"
         failed = 1
     }

@@ -7,12 +7,13 @@ As a command it prints each difference that it finds:  follow_changes.py redis:/
 import argparse
 from collections.abc import Iterator
 
-import redis
+import redis  # type: ignore
 
 
 def follow(client: redis.Redis, pattern: str) -> Iterator[dict[bytes, bytes]]:
     """Yields a dict of the matching keys and their values, each time it is brought up to date."""
     cursor = None
+    copy: dict[bytes, bytes] = {}
     while True:
         if cursor is None:
             cursor, _ = client.execute_command("LCN", "CHANGES", "$")  # before the scan, to miss nothing

@@ -85,3 +85,10 @@ void disclosure_end(struct disclosure *disclosure)
 {
     gather_end(&disclosure->answers);
 }
+
+void disclosure_append_word(struct slice start, size_t full_size, struct buffer *out)
+{
+    buffer_append(out, start);
+    if (full_size > start.size)
+        buffer_printf(out, "... (%zu more bytes)", full_size - start.size);
+}

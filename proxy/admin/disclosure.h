@@ -4,6 +4,13 @@
 
 #include "verb/verb.h"
 
+enum {
+    LONGEST_SHOWN_WORD = 128, /* as in Redis's SLOWLOG */
+};
+
+/* Appends a word of which only `start` was kept, saying how much is missing. */
+void disclosure_append_word(struct slice start, size_t full_size, struct buffer *out);
+
 struct disclosure *disclosure_begin(struct request *request, size_t most_elements);
 
 /* Takes two encoded elements: `whole` for a user who may read all of `keys` in `db`, and for any other

@@ -1,4 +1,4 @@
-#include "admin/purge.h"
+#include "admin/admin.h"
 
 #include "base/log.h"
 #include "coord/peers.h"

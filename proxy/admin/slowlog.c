@@ -1,14 +1,99 @@
 #include "admin/slowlog.h"
 
 #include "admin/disclosure.h"
-#include "admin/excerpt.h"
+#include "base/buffer.h"
 #include "base/glob.h"
 #include "base/loop.h"
 #include "relay/relay.h"
+#include "resp/reply_framer.h"
+#include "resp/writer.h"
 #include "settings/settings.h"
 
 #include <sys/param.h>
 #include <time.h>
+
+/* The start of a command, kept in case it proves slow. The relay does not keep the command itself.
+ */
+
+/* As in Redis's SLOWLOG. */
+enum {
+    EXCERPT_MOST_WORDS = 32,
+    EXCERPT_MOST_PACKED = sizeof(size_t) + EXCERPT_MOST_WORDS * (sizeof(size_t) + LONGEST_SHOWN_WORD),
+};
+
+struct excerpt {
+    struct slice words[EXCERPT_MOST_WORDS]; /* borrowed from the packed form or the frame */
+    size_t full_sizes[EXCERPT_MOST_WORDS];
+    size_t count, full_count;
+};
+
+/* The packed form is the number of words, and then each word's size and first bytes. */
+
+static char *put_number(char *at, size_t number)
+{
+    return mempcpy(at, &number, sizeof number);
+}
+
+static size_t take_number(struct slice *packed)
+{
+    size_t number;
+    memcpy(&number, packed->data, sizeof number);
+    *packed = slice_from(*packed, sizeof number);
+    return number;
+}
+
+static void excerpt_pack(struct args args, struct buffer *packed)
+{
+    size_t count = MIN(args.count, EXCERPT_MOST_WORDS), size = (count + 1) * sizeof(size_t);
+    for (size_t i = 0; i < count; i++)
+        size += MIN(args.at[i].size, LONGEST_SHOWN_WORD);
+    char *at = put_number(buffer_reserve(packed, size), args.count);
+    for (size_t i = 0; i < count; i++)
+        at = mempcpy(put_number(at, args.at[i].size), args.at[i].data,
+                     MIN(args.at[i].size, LONGEST_SHOWN_WORD));
+    packed->end += size;
+}
+
+static void excerpt_read_frame(struct slice frame, struct excerpt *excerpt)
+{
+    struct slice rest = {0}, word;
+    excerpt->full_count = 0;
+    frame_open(frame, &rest, &excerpt->full_count);
+    for (excerpt->count = 0; excerpt->count < EXCERPT_MOST_WORDS && frame_next(&rest, &word);
+         excerpt->count++) {
+        struct slice text = frame_text(word);
+        excerpt->full_sizes[excerpt->count] = text.size;
+        excerpt->words[excerpt->count] = (struct slice){text.data, MIN(text.size, LONGEST_SHOWN_WORD)};
+    }
+}
+
+static void excerpt_unpack(struct slice packed, struct excerpt *excerpt)
+{
+    excerpt->full_count = take_number(&packed);
+    for (excerpt->count = 0; packed.size > 0; excerpt->count++) {
+        size_t size = excerpt->full_sizes[excerpt->count] = take_number(&packed);
+        excerpt->words[excerpt->count] = (struct slice){packed.data, MIN(size, LONGEST_SHOWN_WORD)};
+        packed = slice_from(packed, excerpt->words[excerpt->count].size);
+    }
+}
+
+/* Appends the first `shown` words as an array, followed by "(redacted)" if there are more. */
+static void excerpt_write(const struct excerpt *excerpt, size_t shown, struct buffer *out)
+{
+    size_t count = MIN(excerpt->count, shown + 1);
+    resp_array(out, count);
+    for (size_t i = 0; i < count; i++) {
+        struct buffer word = {0};
+        if (i == shown)
+            buffer_append(&word, SLICE("(redacted)"));
+        else if (i == excerpt->count - 1 && excerpt->full_count > excerpt->count)
+            buffer_printf(&word, "... (%zu more arguments)", excerpt->full_count - i);
+        else
+            disclosure_append_word(excerpt->words[i], excerpt->full_sizes[i], &word);
+        resp_bulk(out, buffer_slice(&word));
+        buffer_free(&word);
+    }
+}
 
 enum {
     MOST_ENTRIES = 128,
@@ -23,7 +108,7 @@ struct slow_entry {
     struct slice words, address, name;
     int db;
     bool is_packed; /* `words` is an excerpt, and not the command's own frame */
-    char bytes[2 * EXCERPT_LONGEST_WORD + EXCERPT_MOST_PACKED]; /* what those point into */
+    char bytes[2 * LONGEST_SHOWN_WORD + EXCERPT_MOST_PACKED]; /* what those point into */
 };
 
 /* The entry with id n is at n modulo MOST_ENTRIES. */
@@ -67,8 +152,8 @@ static void add_entry(const struct request *request, int64_t duration_us)
     entry->command = request->command;
     entry->is_packed = is_packed;
     char *at = entry->bytes;
-    entry->address = copy_to(&at, client.address, EXCERPT_LONGEST_WORD);
-    entry->name = copy_to(&at, client.name, EXCERPT_LONGEST_WORD);
+    entry->address = copy_to(&at, client.address, LONGEST_SHOWN_WORD);
+    entry->name = copy_to(&at, client.name, LONGEST_SHOWN_WORD);
     entry->words = copy_to(&at, words, EXCERPT_MOST_PACKED);
 }
 
@@ -101,7 +186,7 @@ static struct args only_keys_named(const struct command *command, struct excerpt
     struct args keys =
         key_specs_find(&command->keys, (struct args){excerpt->words, excerpt->count}, KEYS_ALL);
     for (size_t i = 0; i < keys.count; i++) {
-        if (keys.at[i].size == EXCERPT_LONGEST_WORD)
+        if (keys.at[i].size == LONGEST_SHOWN_WORD)
             return (struct args){0};
     }
     return keys;

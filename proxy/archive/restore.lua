@@ -8,7 +8,8 @@
 local FIRST_TYPE_WITH_FIELD_EXPIRY = 22 -- in the first byte of a dump
 local stamps, mode, memory = KEYS[1], tonumber(ARGV[1]), ARGV[2]
 local is_dry = mode == MODE_COUNT or mode == MODE_WEIGH
-local spare = (mode == MODE_RESTORE or mode == MODE_WEIGH) and spare_bytes(memory, PASSES_END_PERCENT) or math.huge
+local spare =
+    (mode == MODE_RESTORE or mode == MODE_WEIGH) and spare_bytes(memory, PASSES_END_PERCENT) or math.huge
 local restored, stamped, exempt, counts = {}, {}, {}, {}
 for field = 1, RESTORED_KEYS do counts[field] = 0 end
 

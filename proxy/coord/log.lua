@@ -1,8 +1,8 @@
 -- The log of changes inside the shared hash; see shared.h. Its fields are:
 --     SECTION:NAME   an entry: the Unix milliseconds at which it lapses or 0, a space, and its value
---     head           a position, "BIRTH NUMBER TIME": when the hash was made, how many changes it has had, and
---                    when the last one was. The times, in microseconds, tell one history from another
---     #N             for the latest changes, by NUMBER modulo LOG_SIZE: the change's TIME, a space and its field
+--     head           a position, "BIRTH NUMBER TIME": when the hash was made, how many changes it has had,
+--                    and when the last one was. The times, in microseconds, tell one history from another
+--     #N             for the latest changes, by NUMBER modulo LOG_SIZE: the TIME, a space and the field
 -- luacheck: push ignore 211
 local LOG_SIZE = 128
 

@@ -1,4 +1,5 @@
--- Counts stamps; see census.c. ARGV: a cursor and a pattern by which to find the hashes, or '' and their names.
+-- Counts stamps; see census.c. ARGV: a cursor and a pattern by which to find the hashes, or '' and their
+-- names.
 -- Returns the next cursor, and the fields of enum census_field for each hash that holds anything.
 --#include "upstream/prelude.lua"
 --#include "pass/common.lua"

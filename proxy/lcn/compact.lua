@@ -16,7 +16,8 @@ local function compact(stamps, removed)
     for i = 1, #names do
         count = count + (values[i] and 1 or 0)
         -- In a Cluster a counter matters only while it is near the clock, or ahead of it.
-        local is_spent = names[i] == COUNTER and in_cluster(stamps) and (tonumber(values[i]) or 0) < now_us - 6e7
+        local is_spent =
+            names[i] == COUNTER and in_cluster(stamps) and (tonumber(values[i]) or 0) < now_us - 6e7
         if values[i] and not is_spent then fields[#fields + 1], fields[#fields + 2] = names[i], values[i] end
     end
     if count ~= call('HLEN', stamps) then return end

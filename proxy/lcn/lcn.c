@@ -7,7 +7,7 @@
 #include "base/gather.h"
 #include "feed/feed.h"
 #include "pass/filter.h"
-#include "pass/snapshot.h"
+#include "pass/limits.h"
 #include "stamp/stamp.h"
 #include "upstream/masters.h"
 

@@ -1,4 +1,5 @@
--- A packed stamp has no name, and the change feed needs one to report that the key has expired or been evicted.
+-- A packed stamp has no name, and the change feed needs one to report that the key has expired or been
+-- evicted.
 --#include "lcn/tidy.h"
 
 -- Takes an enum names_kept.

@@ -7,11 +7,15 @@ local left, index, done, found = tonumber(ARGV[2]), tonumber(ARGV[3]), 0, {}
 
 local function list(layout)
     local fields, fingerprints = {}, {}
-    for i = 1, math.min(math.ceil(left / 24), layout.buckets - index) do fields[i] = bucket_field(index + i - 1) end
+    for i = 1, math.min(math.ceil(left / 24), layout.buckets - index) do
+        fields[i] = bucket_field(index + i - 1)
+    end
     index = index + #fields
     for _, bucket in ipairs(#fields > 0 and call('HMGET', layout.hash, unpack(fields)) or {}) do
         for at = 2, width_of(bucket) and #bucket or 0, width_of(bucket) or 1 do
-            if is_settled(bucket, at) then fingerprints[#fingerprints + 1] = string.sub(bucket, at, at + 6) end
+            if is_settled(bucket, at) then
+                fingerprints[#fingerprints + 1] = string.sub(bucket, at, at + 6)
+            end
             left = left - 1
         end
     end

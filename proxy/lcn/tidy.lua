@@ -18,7 +18,8 @@ local function sort_field(page, field, value)
     if string.sub(field, 1, #OWN_PREFIX) ~= OWN_PREFIX then
         -- A hash that Redis keeps as one listpack comes in one page, however long.
         local count = math.min(#page.keys + 1, MOST_KEYS)
-        page.keys[count], page.values[count], name_bytes, checked = field, value, name_bytes + #field, checked + 1
+        page.keys[count], page.values[count], name_bytes, checked =
+            field, value, name_bytes + #field, checked + 1
     elseif #field == #OWN_PREFIX + 3 then
         page.buckets[field], checked = value, checked + (drops_youngest and math.floor(#value / NARROW) or 1)
     elseif string.find(field, PIN_PREFIX, 1, true) == 1 then
@@ -70,7 +71,8 @@ local function judge(page)
         local age_ms = written_ms and math.max(now_ms - written_ms, 0)
         if missing[key] then
             if not age_ms or age_ms >= dead_after_ms then dead[#dead + 1] = key end
-        elseif age_ms and pack_after_ms >= 0 and age_ms >= pack_after_ms and not needs_name(key, names_kept) then
+        elseif age_ms and pack_after_ms >= 0 and age_ms >= pack_after_ms and
+            not needs_name(key, names_kept) then
             cold[#cold + 1], cold_values[#cold + 1] = key, old_values[i]
         end
     end

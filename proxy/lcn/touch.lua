@@ -1,5 +1,6 @@
--- Gives the keys that exist one new number. KEYS: the stamps. ARGV: the change feed, the memory, then the keys,
--- which in a Cluster are known to exist. Returns how many it stamped, and how many found no room for a stamp.
+-- Gives the keys that exist one new number. KEYS: the stamps. ARGV: the change feed, the memory, then the
+-- keys, which in a Cluster are known to exist. Returns how many it stamped, and how many found no room for a
+-- stamp.
 --#include "upstream/prelude.lua"
 --#include "feed/append.lua"
 --#include "pass/common.lua"

@@ -13,7 +13,7 @@ struct row {
         detail; /* text that a script needs with the key; all rows of a batch have one, or none has */
     int slot;
     int64_t lcn; /* only if a scan step was asked for numbers */
-    int kept;    /* an enum kept_reason; see sweep/rehearse.h */
+    int kept;    /* an enum kept_reason; see sweep/verdict.h */
     int type;    /* an enum key_type, and its memory: only after a rehearsal */
     int64_t bytes;
     int64_t used_ms, recorded_ms; /* its last use as far as is known, and the one that is stored; or 0 */

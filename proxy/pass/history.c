@@ -53,11 +53,10 @@ struct stop {
 };
 
 static struct remembered *memory; /* oldest first */
-static bool is_started;
 
 static bool is_listed(const struct pass *pass)
 {
-    return is_started && !pass->kind->is_upkeep;
+    return !pass->kind->is_upkeep;
 }
 
 /* The background pass runs under a lease, so the shared state exists for it even in a dry run. */
@@ -288,7 +287,7 @@ static void report(struct pass *pass)
     store(pass, on_reported, alloc_printf("%s", pass->id));
 }
 
-void history_begin(struct pass *pass)
+static void history_begin(struct pass *pass)
 {
     if (pass->is_async && may_store(pass))
         report(pass);
@@ -403,7 +402,7 @@ static void store_end(struct remembered *remembered, void (*then)(struct pass *p
     shared_write(changes, is_routine ? 3 : 2, on_end_stored, remembered);
 }
 
-void history_end(struct pass *pass, struct slice line, void (*then)(struct pass *pass))
+static void history_end(struct pass *pass, struct slice line, void (*then)(struct pass *pass))
 {
     if (!is_listed(pass)) {
         then(pass);
@@ -442,7 +441,8 @@ void history_tend(void)
 
 void history_start(void)
 {
-    is_started = true;
+    static const struct pass_recorder recorder = {history_begin, history_end};
+    pass_record_with(&recorder);
     shared_on_change(STOPS, on_stops_changed);
 }
 

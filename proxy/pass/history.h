@@ -33,9 +33,3 @@ void history_stop(struct slice id, history_stopped done, void *context);
 void history_start(void);
 /* Periodic: reports on the running passes. It sends nothing while there is none. */
 void history_tend(void);
-
-/* For pass.c */
-
-void history_begin(struct pass *pass);
-/* Keeps the pass's last record, and then calls back, which may be before this returns. */
-void history_end(struct pass *pass, struct slice line, void (*then)(struct pass *pass));

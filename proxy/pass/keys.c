@@ -5,7 +5,7 @@
  * times a second, and after the last. It hands on only the keys of slots that were at rest every time, and
  * those slots are then covered. When all walks have ended and slots remain, they go round again for these
  * alone, on whichever master has them now. A slot that keeps moving is left alone, and the pass says so. */
-#include "pass/keys.h"
+#include "pass/walk.h"
 
 #include "base/glob.h"
 

@@ -2,9 +2,8 @@
 #include "pass/pass.h"
 
 #include "base/log.h"
-#include "pass/history.h"
-#include "pass/keys.h"
 #include "pass/stats.h"
+#include "pass/walk.h"
 #include "resp/value.h"
 #include "settings/line.h"
 #include "upstream/masters.h"
@@ -22,6 +21,12 @@ enum {
 };
 
 static struct pass *passes; /* oldest first */
+static const struct pass_recorder *recorder;
+
+void pass_record_with(const struct pass_recorder *chosen)
+{
+    recorder = chosen;
+}
 
 struct pass *pass_first(void)
 {
@@ -234,7 +239,10 @@ static void end_pass(struct pass *pass)
     keys_end_coverage(pass);
     if (!pass->kind->is_upkeep)
         account_for(pass, &line);
-    history_end(pass, buffer_slice(&line), finish);
+    if (recorder)
+        recorder->end(pass, buffer_slice(&line), finish);
+    else
+        finish(pass);
     buffer_free(&line);
 }
 
@@ -331,7 +339,8 @@ struct pass *pass_start(const struct pass_kind *kind, struct request *request, b
     identify(pass, request);
     LL_APPEND(passes, pass);
     note_running();
-    history_begin(pass);
+    if (recorder)
+        recorder->begin(pass);
     timer_start(pass->review, 0);
     return pass;
 }

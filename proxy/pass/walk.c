@@ -1,6 +1,5 @@
 #include "pass/walk.h"
 
-#include "pass/keys.h"
 #include "settings/settings.h"
 
 #include <stdlib.h>

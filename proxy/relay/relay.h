@@ -1,4 +1,4 @@
-/* relay.h: serving clients, as the rest of the program sees it. verb.h is for commands of the proxy's own.
+/* relay.h: serving clients, as the rest of the program sees it. verb/ adds commands of the proxy's own.
  *
  * Each folder uses only those above it:
  *
@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "verb/verb.h"
+#include "relay/serve/verbs.h"
 
 /* False, after logging why, if an address cannot be bound. */
 MUST_CHECK bool relay_start(void);

@@ -50,7 +50,9 @@ end
 local left_alone = each_group(5, function(group)
     local keys, verdicts, stamps, uses = group.keys, {}, nil, {}
     if has_rules then verdicts, stamps = verdicts_of(group) end
-    if asks_for_idle_times or not has_rules then stamps, uses = read_stamps(group.stamps, keys, asks_for_idle_times) end
+    if asks_for_idle_times or not has_rules then
+        stamps, uses = read_stamps(group.stamps, keys, asks_for_idle_times)
+    end
     if has_sizes == nil then try_commands(keys[1]) end
     for i = 1, #keys do
         local key, stamp, lcn, written_ms = keys[i], stamps[i], nil, nil

@@ -66,7 +66,8 @@ local function find_entry(bucket, fingerprint)
         at = string.find(bucket, fingerprint, at + 1, true)
         if at and at % width == 2 then
             local stamp = string.sub(bucket, at + 7, at + 19)
-            return at, stamp ~= NO_STAMP and stamp, width == WIDE and struct.unpack('>I4', bucket, at + 20) or 0
+            return at, stamp ~= NO_STAMP and stamp, width == WIDE and
+                struct.unpack('>I4', bucket, at + 20) or 0
         end
     end
 end
@@ -104,7 +105,8 @@ local function save_buckets(layout, buckets)
     save_layout(layout)
 end
 
--- Calls `change(i, stamp, used_s, has_entry)` for each fingerprint, and stores the two values that it returns.
+-- Calls `change(i, stamp, used_s, has_entry)` for each fingerprint, and stores the two values that it
+-- returns.
 local function edit_entries(layout, fingerprints, fields, change)
     local found, changed = #fields > 0 and redis.call('HMGET', layout.hash, unpack(fields)), {}
     for i = 1, #fields do

@@ -1,9 +1,9 @@
 -- The stamps hash, for every script outside proxy/stamp/: none of them runs a hash command on it itself.
 --
--- A write stores a loose stamp: a field named like the key (encoding.lua). Once it is cold it is packed into a
--- bucket (buckets.lua), where it has no name. A loose stamp overrides a packed one. A key's last use is always
--- in its packed entry, so no write disturbs it. Fields that start with OWN_PREFIX are reserved.
--- In each function `stamps` is the name of the hash. A list of keys may hold up to 3,000.
+-- A write stores a loose stamp: a field named like the key (encoding.lua). Once it is cold it is packed into
+-- a bucket (buckets.lua), where it has no name. A loose stamp overrides a packed one. A key's last use is
+-- always in its packed entry, so no write disturbs it. Fields that start with OWN_PREFIX are reserved. In
+-- each function `stamps` is the name of the hash. A list of keys may hold up to 3,000.
 --#include "stamp/memory.lua"
 --#include "stamp/pin.lua"
 -- luacheck: push ignore 211
@@ -66,11 +66,12 @@ local function scan_stamps(stamps, cursor, count)
 end
 
 -- The reserved fields that have a fixed name. The last three are notes of version 0.2.
-local NAMED_FIELDS = {LAYOUT, COUNTER, PINNED_UNTIL, '__lcnproxy:feed-head', '__lcnproxy:holds', '__lcnproxy:feed',
+local NAMED_FIELDS =
+    {LAYOUT, COUNTER, PINNED_UNTIL, '__lcnproxy:feed-head', '__lcnproxy:holds', '__lcnproxy:feed',
     '__lcnproxy:lease'}
 
--- Returns how many stamps there are, how many of them are loose, and the layout if there is one. A key that was
--- written since it was packed has two, and pins count too, since only a scan could tell.
+-- Returns how many stamps there are, how many of them are loose, and the layout if there is one. A key that
+-- was written since it was packed has two, and pins count too, since only a scan could tell.
 local function count_stamps(stamps)
     local loose = call('HLEN', stamps)
     if loose == 0 then return 0, 0 end
@@ -156,8 +157,8 @@ local function write_packed(stamps, keys, values, backdated_ms)
     return layout.stamps - before
 end
 
--- Raises the keys' last uses, which are kept in whole seconds. With `exactly` it may lower them too, and a time
--- of 0 removes one. Returns the set of the keys that have no entry and found no room for one.
+-- Raises the keys' last uses, which are kept in whole seconds. With `exactly` it may lower them too, and a
+-- time of 0 removes one. Returns the set of the keys that have no entry and found no room for one.
 local function write_uses(stamps, keys, times_ms, memory, exactly)
     local left_out, layout, count = {}, #keys > 0 and read_layout(stamps), 0
     for i = 1, #keys do count = count + (times_ms[i] > 0 and 1 or 0) end
@@ -198,7 +199,8 @@ local function drop_entries(layout, buckets, is_unwanted)
         local width, kept, before = width_of(bucket), {string.sub(bucket, 1, 1)}, entries
         for at = 2, width and #bucket or 0, width or 1 do
             if is_unwanted(bucket, at) then
-                entries, stamps = entries + 1, stamps + (string.sub(bucket, at + 7, at + 19) == NO_STAMP and 0 or 1)
+                entries, stamps =
+                    entries + 1, stamps + (string.sub(bucket, at + 7, at + 19) == NO_STAMP and 0 or 1)
             else
                 kept[#kept + 1] = string.sub(bucket, at, at + width - 1)
             end

@@ -46,7 +46,9 @@ local function number_writes(counter, floor, writes)
     local reply = redis.pcall('HSET', counter, COUNTER, text)
     local is_full = type(reply) == 'table' and string.find(reply.err, 'OOM', 1, true)
     if is_full then lift_memory_check(counter) end
-    if is_full or (type(reply) == 'table' and not in_cluster(counter)) then call('HSET', counter, COUNTER, text) end
+    if is_full or (type(reply) == 'table' and not in_cluster(counter)) then
+        call('HSET', counter, COUNTER, text)
+    end
     return last + 1, is_full
 end
 
@@ -61,8 +63,9 @@ local function stamp_list(list, first, is_full, memory)
     return new, #withheld
 end
 
--- How many keys go without a stamp because none has one and there is no room, or nil. Then not even a number is
--- taken: a command's first use costs Redis 24 kB for its latency statistics, which a full one may not have.
+-- How many keys go without a stamp because none has one and there is no room, or nil. Then not even a number
+-- is taken: a command's first use costs Redis 24 kB for its latency statistics, which a full one may not
+-- have.
 local function count_unstampable(lists, memory)
     if memory == '' or take_stamp_room(memory, 1) then return end
     local count = 0

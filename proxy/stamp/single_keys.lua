@@ -1,13 +1,15 @@
 -- The common batch: writes of one key each, outside a Cluster, with room to spare. ARGV holds the keys.
 -- This is the hot path, and EVAL hashes its text on every call, so it is terse and spells out encoding.lua.
--- Returns how many stamps are new, or -1 if memory was full after all. Then it leaves out the keys that have no
--- stamp, unless the hash has packed ones, which it cannot look into.
+-- Returns how many stamps are new, or -1 if memory was full after all. Then it leaves out the keys that have
+-- no stamp, unless the hash has packed ones, which it cannot look into.
 local call,pack,k,h,f=redis.call,struct.pack,ARGV,KEYS[1],{}
 local n=redis.pcall('HINCRBY',h,'__lcnproxy:counter',#k)
 if type(n)=='table' then
     call('HDEL',h,'__lcnproxy:')
     k={}
-    for _,a in ipairs(ARGV) do k[#k+1]=(call('HGET',h,a) or call('HGET',h,'__lcnproxy:layout')) and a or nil end
+    for _,a in ipairs(ARGV) do
+        k[#k+1]=(call('HGET',h,a) or call('HGET',h,'__lcnproxy:layout')) and a or nil
+    end
     if #k==0 then return -1 end
     n=call('HINCRBY',h,'__lcnproxy:counter',#k)
 end

@@ -1,5 +1,5 @@
--- single_keys.lua for a Cluster. ARGV holds the hash with the node's counter, the proxy's floor (batch.c), and
--- then a stamps hash and a key for each write. Returns the same, and then the last number given out.
+-- single_keys.lua for a Cluster. ARGV holds the hash with the node's counter, the proxy's floor (batch.c),
+-- and then a stamps hash and a key for each write. Returns the same, and then the last number given out.
 local call,pack,a,C,new=redis.pcall,struct.pack,ARGV,'__lcnproxy:counter',0
 local t,full,failure=redis.call('TIME')
 t=t[1]*1000000+t[2]

@@ -1,4 +1,4 @@
-#include "sweep/celery.h"
+#include "sweep/job_queues.h"
 
 #include "pass/walk.h"
 #include "settings/line.h"

@@ -8,7 +8,8 @@
 --#include "sweep/deletion.lua"
 local most, max_size = tonumber(ARGV[1]), tonumber(ARGV[2])
 local is_logged, shares_integers = ARGV[3] == '1', ARGV[4] == '1'
-local CALL_BYTES, KEY_OVERHEAD_BYTES = 256 * 1024, 512 -- a key's commands take as long as this much of a value
+-- A key's commands take as long as this much of a value.
+local CALL_BYTES, KEY_OVERHEAD_BYTES = 256 * 1024, 512
 local LEAST_IDLE_SECONDS = 3 -- below this, the clock cannot tell a new use from the last one
 local EXPIRING_MS = 60000
 local TYPE_STRING, TYPE_MODULE, INT8, INT16 = 0, 7, 192, 193 -- in the first two bytes of a dump

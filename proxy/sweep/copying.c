@@ -1,4 +1,4 @@
-#include "sweep/copying.h"
+#include "sweep/deletion.h"
 
 #include "archive/archive.h"
 #include "settings/settings.h"

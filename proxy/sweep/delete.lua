@@ -1,7 +1,7 @@
 -- Deletes the stale keys of a batch, and lists them. It answers 0, and does nothing, if it comes too late or
 -- the shared state has changed. ARGV: the end of its permit, the least counter, the shared hash and the
--- proxy's position in it (both empty in a Cluster), the database, the change feed, and groups of keys. With an
--- archive, a key's detail is its proof from copy.lua.
+-- proxy's position in it (both empty in a Cluster), the database, the change feed, and groups of keys. With
+-- an archive, a key's detail is its proof from copy.lua.
 --#include "sweep/deletion.lua"
 --#include "coord/log.lua"
 --#include "feed/append.lua"
@@ -11,7 +11,8 @@ local PROOF_SIZE = struct.size(PROOF_FORMAT)
 local MOST_CLOCK_LAG_SECONDS, TOUCH_SLACK_SECONDS = 30, 2
 
 local function policy_has_changed()
-    local sections = setmetatable({archives = false, readers = false, clients = false}, {__index = function() return true end})
+    local sections = setmetatable({archives = false, readers = false, clients = false},
+        {__index = function() return true end})
     if db ~= '0' then call('SELECT', '0') end
     local has_changed = shared_has_changed(shared, position, sections)
     if db ~= '0' then call('SELECT', db) end

@@ -5,7 +5,6 @@
 #include "coord/shared.h"
 #include "feed/feed.h"
 #include "feed/observer.h"
-#include "sweep/copying.h"
 #include "use/holds.h"
 #include "use/use.h"
 

@@ -13,7 +13,42 @@
 #pragma once
 
 #include "archive/archive.h"
-#include "sweep/quota.h"
+#include "pass/walk.h"
+#include "sweep/verdict.h"
+
+/* How many more keys a sweep may delete in a database, under LIMIT and sweep-max-deletes.
+ *
+ * The masters of a Cluster are swept side by side, so a walk reserves the keys that it may yet delete, and
+ * gives back those that stay. The limits are thus never passed, and always reached. */
+
+/* The first member of each walk's `own`. Zeroed, nothing is spent. */
+struct quota_share {
+    int64_t spent, reserved;
+    /* A Cluster can hold as many keys of the proxy as of its clients, so a percentage must leave them out. */
+    int64_t own_keys;
+    int next_slot;
+    bool is_counted;
+};
+
+enum {
+    QUOTA_UNDECIDED = -1, /* nothing is left just now, but another walk may yet free some: ask again soon */
+};
+
+/* If the keys that a percentage is taken of have still to be counted, uses the step for that. */
+MUST_CHECK bool quota_counts_keys(struct walk *walk);
+int64_t quota_left(const struct walk *walk);
+/* Once nothing is left: how many keys were deleted if sweep-max-deletes is why, or else 0. */
+int64_t quota_braked_at(const struct walk *walk);
+
+/* Sending keys to copy.lua in the way that disturbs Redis least. */
+
+/* Asks, on the probe connection, what the node allows. Call it ahead of a walk's first listing. */
+void copying_prepare(struct node *node);
+/* Sends the first of the step's keys, of which the script takes at most `most`. `dumps` and `describes` say
+ * what for. The reader must pass the reply to copying_remember before it changes the step's keys. */
+void copying_send(struct walk *walk, int64_t most, bool dumps, bool describes, walk_reader reader);
+/* Takes note of the keys that were found too large, so that later passes need not measure them again. */
+void copying_remember(const struct walk *walk, const redisReply *rows_and_estimates);
 
 /* The first member of the state of a pass that deletes. Zeroed but for the proposal, it is new. */
 struct deletion {

@@ -5,7 +5,8 @@
 --#include "sweep/reasons.lua"
 --#include "sweep/size.lua"
 -- luacheck: push ignore 211
-local PROOF_FORMAT = '>BI4I6I6I4' -- its kind, idle seconds, clock_second, the time and forks(); then a value's summary
+-- Its kind, idle seconds, clock_second, the time and forks(); then a value's summary.
+local PROOF_FORMAT = '>BI4I6I6I4'
 local kept, taken, taken_count, noted = {}, {}, 0, {}
 for reason = 1, KEPT_REASON_COUNT do kept[reason] = 0 end
 

@@ -23,5 +23,6 @@ if kept == KEPT_NOT and max_size >= 0 and not measure(key, max_size) then kept =
 
 local has_idle_time, idle = pcall(idle_seconds, key)
 idle = has_idle_time and idle
-return {kept, key_type, now_ms, lcn or -1, written_ms or -1, idle or -1, idle and shares_clock(key) and 1 or 0,
+return {kept, key_type, now_ms, lcn or -1, written_ms or -1, idle or -1, idle and shares_clock(key) and
+    1 or 0,
     type(used_ms) == 'number' and used_ms > 0 and used_ms or -1}

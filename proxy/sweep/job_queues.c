@@ -8,7 +8,6 @@
 #include "base/gather.h"
 #include "base/glob.h"
 #include "settings/line.h"
-#include "sweep/celery.h"
 #include "upstream/control.h"
 
 #include <ctype.h>

@@ -25,3 +25,16 @@ void job_queues_recognise(struct queue_key *keys, size_t count, int db, job_queu
 bool job_queues_is_named_by(const struct queue_key *key, struct slice pattern);
 /* Appends a pattern that names this key of a queue, and those that have the same start. */
 void job_queues_write_glob(const struct queue_key *key, struct buffer *out);
+
+/* Finding Celery's bindings. Celery keeps a queue in a list of any name, and only a member of some
+ * set "_kombu.binding.EXCHANGE" gives it away. Nothing names those sets, so a pass has to look for them. */
+
+#define KOMBU_BINDING "_kombu.binding."
+
+/* The names live until this returns. `error` is NULL, or why there are none. If there are too many to list,
+ * `are_all` is false. */
+typedef void (*celery_found)(void *context, struct args bindings, bool are_all, const char *error);
+
+/* `found` may run before this returns, with what a recent pass has found. Unless `is_paced`, that runs at
+ * full speed. */
+void celery_find_bindings(int db, bool is_paced, celery_found found, void *context);

@@ -16,7 +16,9 @@ for first = 1, #ARGV, RUN do
     if redis.pcall('EXISTS', unpack(ARGV, first, last)) ~= 0 then
         for i = first, last do
             local key_type = type_of(ARGV[i])
-            if key_type ~= TYPE_NONE then found[#found + 1] = {i - 1, key_type, members_of(ARGV[i], key_type)} end
+            if key_type ~= TYPE_NONE then
+                found[#found + 1] = {i - 1, key_type, members_of(ARGV[i], key_type)}
+            end
         end
     end
 end

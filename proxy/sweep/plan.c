@@ -3,8 +3,8 @@
 
 #include "pass/filter.h"
 #include "settings/settings.h"
-#include "sweep/rehearse.h"
 #include "sweep/rules.h"
+#include "sweep/verdict.h"
 #include "use/holds.h"
 
 #include <inttypes.h>

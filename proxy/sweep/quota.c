@@ -1,4 +1,4 @@
-#include "sweep/quota.h"
+#include "sweep/deletion.h"
 
 #include "settings/settings.h"
 #include "sweep/verdict.h"

@@ -1,4 +1,4 @@
-#include "sweep/rehearse.h"
+#include "sweep/verdict.h"
 
 #include "archive/archive.h"
 #include "settings/settings.h"

@@ -1,7 +1,7 @@
--- Judges keys and changes nothing; see rehearse.h.
+-- Judges keys and changes nothing; see verdict.h.
 -- ARGV: 1 to measure the keys, 1 if they are only listed, the largest key that can be archived or -1, groups.
--- Returns the counter or -1, a byte with each key's enum kept_reason, and for each key that would go its type,
--- number and bytes as 8-byte integers.
+-- Returns the counter or -1, a byte with each key's enum kept_reason, and for each key that would go its
+-- type, number and bytes as 8-byte integers.
 --#include "upstream/prelude.lua"
 --#include "sweep/verdict.lua"
 --#include "sweep/key_type.lua"

@@ -4,7 +4,7 @@
 #include "sweep/sweep.h"
 
 #include "pass/filter.h"
-#include "sweep/rehearse.h"
+#include "sweep/verdict.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -4,8 +4,8 @@
 #include "archive/sweep_log.h"
 #include "settings/settings.h"
 #include "sweep/deletion.h"
-#include "sweep/rehearse.h"
 #include "sweep/rules.h"
+#include "sweep/verdict.h"
 #include "use/holds.h"
 #include "use/use.h"
 
@@ -255,57 +255,11 @@ static void on_ready_to_sweep(void *context, const char *error)
 }
 
 /* The words are read again afterwards, as Redis or the settings may have changed by then. */
-static void lcn_sweep(struct request *request)
+void lcn_sweep(struct request *request)
 {
     struct proposal proposal;
     if (read_sweep(request, &proposal))
         sweep_refresh(proposal.proposer, on_ready_to_sweep, request);
-}
-
-/* The subcommands */
-
-static const struct argument sweep_arguments[] = {
-    MATCH_ARGUMENT,      CONDITION_ARGUMENTS, {.token = "RULES"}, {"LIMIT", ARGUMENT_INTEGER, .name = "n"},
-    {.token = "DRYRUN"}, {.token = "FORCE"},  {.token = "ASYNC"}, {0},
-};
-static const struct argument scan_arguments[] = {
-    {NULL, ARGUMENT_TEXT, .name = "cursor"},
-    MATCH_ARGUMENT,
-    {"ABOVE", ARGUMENT_INTEGER, .name = "n"},
-    CONDITION_ARGUMENTS,
-    {.token = "RULES"},
-    {.token = "FORCE"},
-    {"COUNT", ARGUMENT_INTEGER, "n", .least = 1},
-    {0},
-};
-static const struct argument plan_arguments[] = {{"RULE", ARGUMENT_TEXT, "text", .flags = ARGUMENT_REPEATS},
-                                                 {0}};
-static const struct argument one_key[] = {{NULL, ARGUMENT_KEY, .name = "key"}, {0}};
-static const struct argument one_pattern[] = {{NULL, ARGUMENT_PATTERN, .name = "pattern"}, {0}};
-
-static const struct subcommand subcommands[] = {
-    {"PLAN", lcn_plan, VERB_READONLY, NEEDS_SCAN, plan_arguments,
-     "Show what the rules, or the given ones, would delete in every database."},
-    {"SWEEP", lcn_sweep, 0, NEEDS_SWEEPING, sweep_arguments,
-     "Delete the keys that meet all the conditions, or this proxy's RULES."},
-    {"SCAN", lcn_scan, VERB_READONLY, NEEDS_SCAN, scan_arguments,
-     "Iterate over stamped keys and their numbers, or with RULES over those that the rules would delete."},
-    {"EXPLAIN", lcn_explain, VERB_READONLY, 0, one_key,
-     "Say whether the rules would delete the key, why, and when."},
-    {"RULES", lcn_rules, VERB_READONLY, NEEDS_SCAN, NULL,
-     "List the rules and protections of all proxies, each with its source."},
-    {"PROTECT", lcn_protect, 0, NEEDS_SWEEPING, one_pattern, "Keep every sweep from the keys that match."},
-    {"UNPROTECT", lcn_unprotect, 0, NEEDS_SWEEPING, one_pattern,
-     "End a protection that no running proxy has in its settings."},
-};
-
-void sweep_start(void)
-{
-    verb_add("LCN", subcommands, COUNT_OF(subcommands));
-    control_start();
-    rules_start();
-    publish_start();
-    background_start();
 }
 
 void sweep_list_metrics(const struct metrics_report *report)

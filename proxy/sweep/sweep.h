@@ -6,11 +6,12 @@
  *  1. By name (verdict.h). The command, or the first of this proxy's rules that matches, proposes a key. The
  *     rules of all proxies (rules.h) may object, and a more specific rule that would keep the key keeps it.
  *  2. By stamp and last use, inside Redis. Keys of job queues (job_queues.h) are then left out too. All this
- *     writes nothing (rehearse.h), and a dry run, LCN PLAN and LCN SCAN stop here.
+ *     writes nothing (rehearse.c), and a dry run, LCN PLAN and LCN SCAN stop here.
  *  3. What remains is archived and deleted (deletion.h). The script that deletes judges each key once more,
- * as it is at that instant, so nothing that went before needs to be atomic. Any doubt means keep.
+ *     as it is at that instant, so nothing that went before needs to be atomic. Any doubt means keep.
  *
- *     sweep.c        the steps, LCN SWEEP, and this folder's subcommands and statistics
+ *     sweep.c        the steps, LCN SWEEP, and the statistics
+ *     commands.c     the table of subcommands, and LCN STATUS, PASSES and STOP
  *     background.c   the pass by the rules, on one proxy at a time
  *     plan.c, scan.c, explain.c      LCN PLAN, LCN SCAN and LCN EXPLAIN
  *     account.h      the reasons for which a key stays */
@@ -36,7 +37,6 @@ void background_stop(void);
 /* For this folder */
 
 void background_start(void);
-void control_start(void);
 
 /* Starts a sweep by the proposal, without walks. `ended`, if set, runs last. NULL if the request is refused.
  */
@@ -47,6 +47,7 @@ struct pass *sweep_pass(const struct proposal *proposal, struct request *request
  * they are wrong it finishes the request, and returns false. The match points into the request. */
 MUST_CHECK bool sweep_read_proposal(struct request *request, struct proposal *proposal);
 
+void lcn_sweep(struct request *request);
 void lcn_plan(struct request *request);
 void lcn_scan(struct request *request);
 void lcn_explain(struct request *request);

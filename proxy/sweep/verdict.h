@@ -12,7 +12,7 @@
 #include "pass/walk.h"
 #include "settings/settings.h"
 #include "sweep/account.h"
-#include "sweep/rule_index.h"
+#include "sweep/rules.h"
 
 enum proposer {
     BY_CONDITIONS,  /* a command's, with its MATCH as their pattern */
@@ -31,7 +31,7 @@ struct proposal {
     int64_t limit;      /* INT64_MAX unless given */
     const struct rule_index *given;
     bool rehearses;        /* it deletes nothing, so it looks past all holds */
-    walk_action rehearsed; /* see rehearse.h */
+    walk_action rehearsed; /* see rehearse, below */
 };
 
 #define PROPOSAL(by)                                                                                         \
@@ -83,3 +83,21 @@ enum hindrance {
 enum hindrance verdict_hindrance(const struct judge *judge, struct buffer *why);
 /* Whether the rule's BELOW lies above the counter, as after a flush, when even a new key would meet it. */
 bool verdict_awaits_counter(const struct conditions *conditions, const struct snapshot *snapshot);
+
+/* Finding out which keys would go, without writing or changing an idle time.
+ *
+ *     list keys -> their names (verdict.h) -> their stamps and idle times -> job queues -> replicas
+ *
+ * A dry run, LCN PLAN and LCN SCAN do no more than this, and a real sweep does it before it deletes. */
+
+/* Judges step.keys, and goes on with the proposal's `rehearsed`. step.keys then has the keys that would go,
+ * with their type, number and, if the proposal rehearses, bytes. step.carried has the others, each with the
+ * reason in `kept`. The walk ends instead if the counter has fallen since its snapshot. */
+void rehearse(struct walk *walk);
+/* The same for the next keys of the database. It may leave out keys whose stamps are too young for any rule.
+ */
+void rehearse_next_keys(struct walk *walk);
+
+/* For LCN SCAN, which has a cursor of its own: the call that lists keys for rehearse_next_keys. It returns
+ * the next cursor, the keys, and perhaps how many it looked at. */
+struct control_call rehearse_listing_call(const struct walk *walk, int64_t cursor, int64_t count);

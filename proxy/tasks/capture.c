@@ -203,7 +203,6 @@ static bool holds_a_task(struct args args)
 
 void capture_start(void)
 {
-    static const struct verb verb = {
-        .name = "LPUSH", .arity = -3, .flags = VERB_IN_MULTI | VERB_SELF_ORDERED, .run = capture};
+    static const struct verb verb = {.flags = VERB_IN_MULTI | VERB_SELF_ORDERED, .run = capture};
     verb_intercept("lpush", holds_a_task, &verb);
 }

@@ -51,8 +51,11 @@ void holds_list_caveats(int db, const struct conditions *conditions,
 
 void holds_list_metrics(const struct metrics_report *report);
 
-/* For use.c */
+/* For this folder */
 
+/* Whether the hold of the idle clock, or of a replica, keeps a rule in force from deleting. */
+bool holds_keep_unused_for(enum hold_cause cause);
+void holds_write_date(int64_t unix_ms, struct buffer *out);
 /* A proxy that deletes may store what it knows, even if it has no rule and makes no stamps. */
 void holds_note_deleting(void);
 void holds_note_awaiting_save(bool begins);

@@ -74,14 +74,16 @@ local function has_wrapped(second, written_ms, recorded_ms)
 end
 
 -- Returns two times: the end of the last use that the key's clock shows, and the latest moment at which it
--- could have been used without that showing. Either is 0 if there is none. It returns nothing without a clock.
+-- could have been used without that showing. Either is 0 if there is none. It returns nothing without a
+-- clock.
 local function read_use(terms, key, written_ms, recorded_ms)
     local second = clock_second(key)
     if not second then return end
     local blind_ms, shown_ms = recorded_ms and terms.recorded_blind_ms or terms.blind_ms, (second + 1) * 1000
     if terms.loaded_until_s > 0 and second >= terms.loaded_from_s and
         (second - terms.loaded_from_s) % WRAP_S <= terms.loaded_until_s - terms.loaded_from_s then
-        local counts = terms.load_counts == LOAD_COUNTS or terms.load_counts == LOAD_COUNTS_UNRECORDED and not recorded_ms
+        local counts = terms.load_counts == LOAD_COUNTS or
+            terms.load_counts == LOAD_COUNTS_UNRECORDED and not recorded_ms
         return 0, counts and math.max(blind_ms, shown_ms) or blind_ms
     end
     if is_left_by_lfu(terms, second) then return 0, math.max(blind_ms, terms.seen_ms) end

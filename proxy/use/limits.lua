@@ -49,15 +49,16 @@ local function new_judge(terms)
     end
 end
 
--- Returns a function of a key, its number, its time, its packed stamp (false if it has none) and its stored last
--- use. That says whether the key is within the limits as far as is plain to see, and then gives its verdict so
--- far. Only a key that is 'stale' may go.
+-- Returns a function of a key, its number, its time, its packed stamp (false if it has none) and its stored
+-- last use. That says whether the key is within the limits as far as is plain to see, and then gives its
+-- verdict so far. Only a key that is 'stale' may go.
 local function judge_by(limits)
     judges[limits] = judges[limits] or new_judge(terms_of(limits))
     return judges[limits]
 end
 
--- The end of the second in which the key was last used as far as this server and its stored last use tell, or 0.
+-- The end of the second in which the key was last used as far as this server and its stored last use tell, or
+-- 0.
 local function last_use_ms(key, limits, written_ms, recorded_ms)
     local shown_ms = read_use(terms_of(limits), key, written_ms, recorded_ms) or 0
     return math.max(shown_ms, recorded_ms or 0, written_ms and written_ms + 1 or 0)

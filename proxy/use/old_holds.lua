@@ -1,13 +1,13 @@
 -- Reads the record of holds that version 0.2 kept beside the stamps, or puts a fence in its place.
--- KEYS: the stamps, of slot 0 in a Cluster. ARGV: the numbers of the databases, as one word; then nothing, or the
--- version of the record that has been taken over, and the run_id of each master.
+-- KEYS: the stamps, of slot 0 in a Cluster. ARGV: the numbers of the databases, as one word; then nothing, or
+-- the version of the record that has been taken over, and the run_id of each master.
 --
 -- The record is JSON, and of its copies the one with the highest `version` counts:
 --     stop      {why, at}: deleting by rules is stopped until LCN RESUME
 --     ran       when rules last ran
 --     servers   for each master's run_id, {since, promotion, ticks}: its idle clock has been right since then
--- A proxy of that version cannot read packed stamps or last uses, so it must not delete any more. The fence is a
--- record that holds all of its rules and its UNUSED-FOR.
+-- A proxy of that version cannot read packed stamps or last uses, so it must not delete any more. The fence
+-- is a record that holds all of its rules and its UNUSED-FOR.
 --
 -- Returns nothing, or the fields of enum old_field.
 --#include "upstream/prelude.lua"

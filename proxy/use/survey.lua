@@ -1,7 +1,8 @@
--- Says of each key how late it may have been used on this server, a master or a replica, and changes no clock.
+-- Says of each key how late it may have been used on this server, a master or a replica, and changes no
+-- clock.
 -- ARGV: groups of keys. A key whose detail is '0' is asked about only if it has a stored last use.
--- Returns two times for each key: that one, or -1 if it is gone or was not asked about, and its stored last use
--- or 0. A key in a moving slot counts as used just now.
+-- Returns two times for each key: that one, or -1 if it is gone or was not asked about, and its stored last
+-- use or 0. A key in a moving slot counts as used just now.
 --#include "upstream/prelude.lua"
 --#include "pass/batch.lua"
 --#include "use/limits.lua"
@@ -26,6 +27,8 @@ local left_alone = each_group(1, function(group)
     end
     surveyed = surveyed + #group.keys
 end)
-if not keeps_idle_times then return redis.error_reply('ERR it keeps no idle times under its LFU maxmemory-policy') end
+if not keeps_idle_times then
+    return redis.error_reply('ERR it keeps no idle times under its LFU maxmemory-policy')
+end
 count_as_used(surveyed + left_alone)
 return times

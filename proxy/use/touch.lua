@@ -6,7 +6,8 @@
 local thins, owed = ARGV[1] == '1', {}
 local info = call('INFO', 'persistence')
 local has_child = string.find(info, 'rdb_bgsave_in_progress:1', 1, true) or
-    string.find(info, 'aof_rewrite_in_progress:1', 1, true) or string.find(info, 'module_fork_in_progress:1', 1, true)
+    string.find(info, 'aof_rewrite_in_progress:1', 1, true) or
+        string.find(info, 'module_fork_in_progress:1', 1, true)
 
 if has_child then
     for i = 2, #ARGV do
@@ -17,7 +18,8 @@ if has_child then
     return owed
 end
 
--- A Cluster takes one slot a command, and refuses a key that has moved on, which has a new clock where it is now.
+-- A Cluster takes one slot a command, and refuses a key that has moved on, which has a new clock where it is
+-- now.
 if type(redis.pcall('TOUCH', unpack(ARGV, 2))) == 'number' then return owed end
 for i = 2, #ARGV do
     local reply = redis.pcall('TOUCH', ARGV[i])

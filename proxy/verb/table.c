@@ -208,14 +208,3 @@ void verb_add(const char *name, const struct subcommand *rows, size_t count)
         DL_PREPEND_ELEM(verb->subcommands, help, entry);
     }
 }
-
-void verb_register(const char *name, const struct verb *old, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        verb_add(name,
-                 &(struct subcommand){old[i].name, old[i].run, old[i].flags | VERB_OWN_SYNTAX,
-                                      .summary = old[i].summary},
-                 1);
-        find_in(verb_named(name)->subcommands, slice_of(old[i].name))->statistics->arity = old[i].arity;
-    }
-}

@@ -33,7 +33,8 @@ def read(redis: Server, proxy: Server, keys: int, pipeline: int, count: int) -> 
              "-r", keys]
     report = subprocess.run(list(map(str, words)), capture_output=True, text=True, check=True).stdout
     return Run(float(next(csv.DictReader(report.splitlines()[-2:]))["rps"]),
-               (redis.cpu_seconds() - before[0]) * 1e6 / count, (proxy.cpu_seconds() - before[1]) * 1e6 / count)
+               (redis.cpu_seconds() - before[0]) * 1e6 / count,
+               (proxy.cpu_seconds() - before[1]) * 1e6 / count)
 
 
 def print_runs(title: str, runs: dict[str, list[Run]]) -> None:
@@ -43,7 +44,8 @@ def print_runs(title: str, runs: dict[str, list[Run]]) -> None:
     for name, own in runs.items():
         median = Run._make(map(statistics.median, zip(*own)))
         ratio = statistics.median(run.rate / other.rate for run, other in zip(own, first))
-        print(f"    {name:42}{median.rate:12,.0f}{ratio:8.2f}{median.redis_us:14.2f}{median.proxy_us:14.2f}", flush=True)
+        print(f"    {name:42}{median.rate:12,.0f}{ratio:8.2f}{median.redis_us:14.2f}{median.proxy_us:14.2f}",
+              flush=True)
 
 
 def print_few_keys(servers: Servers, baseline: str | None) -> None:

@@ -28,7 +28,8 @@ def measure(title: str, masters: list[Server], each_second: Callable[[int], obje
 
 
 def print_rest() -> None:
-    print(f"\nAt rest, on the busiest master, over {SECONDS} s:\n  {'':58}{'commands/s':>12}{'of a core':>12}")
+    print(f"\nAt rest, on the busiest master, over {SECONDS} s:")
+    print(f"  {'':58}{'commands/s':>12}{'of a core':>12}")
     with Servers() as servers:
         redis = servers.redis()
         proxy = servers.lcnproxy(redis)

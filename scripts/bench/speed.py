@@ -166,7 +166,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("rows", nargs="*", default=known, help=f"by default all of: {' '.join(known)}")
     parser.add_argument("--contenders", type=lambda text: text.split(","), help="such as twemproxy,lcnproxy")
     parser.add_argument("--baseline", metavar="PROGRAM",
-                        help="another build of lcnproxy, which then takes its turn in each row; make gives 0.2")
+                        help="another build, which then takes its turn in each row; make gives 0.2")
     parser.add_argument("--keys", type=int, default=1_000_000, help="for stamp-size")
     parser.add_argument("--rounds", type=int, help="in place of each row's own number")
     parser.add_argument("--seconds", type=float, help="the length of one run, in place of each row's own")

@@ -22,7 +22,8 @@ def write_keys(proxy: Server, keys: int, name_size: int) -> None:
 def used_memory(nodes: list[Server]) -> int:
     """Without what connections and scripts take, once the servers have finished growing their tables."""
     def now() -> int:
-        return sum(node.number("INFO", "used_memory") - node.number("INFO", "mem_clients_normal") for node in nodes)
+        return sum(node.number("INFO", "used_memory") - node.number("INFO", "mem_clients_normal")
+                   for node in nodes)
     last, used = 0, now()
     while abs(used - last) > 100_000:
         time.sleep(1.5)
@@ -52,11 +53,14 @@ def measure(keys: int, name_size: int, in_cluster: bool) -> None:
         packing_rate = keys / (time.monotonic() - started)
         packed, packed_rate = used_memory(nodes), sweep_rate(proxy, keys)
     print(f"  {'Cluster' if in_cluster else 'standalone':12}{name_size:6}{(loose - without) / keys:10.1f}"
-          f"{(packed - without) / keys:10.1f}{packing_rate:12,.0f}{loose_rate:14,.0f}{packed_rate:14,.0f}", flush=True)
+          f"{(packed - without) / keys:10.1f}{packing_rate:12,.0f}{loose_rate:14,.0f}{packed_rate:14,.0f}",
+          flush=True)
 
 
 def print_stamp_sizes(keys: int) -> None:
-    print(f"\nBytes of Redis memory a stamp, with {keys:,} keys, and keys a second for packing and for a sweep by BELOW.")
-    print(f"  {'':12}{'name':>6}{'loose':>10}{'packed':>10}{'packing':>12}{'sweep, loose':>14}{'sweep, packed':>14}")
+    print(f"\nBytes of Redis memory a stamp, with {keys:,} keys, and keys a second for packing and "
+          "for a sweep by BELOW.")
+    print(f"  {'':12}{'name':>6}{'loose':>10}{'packed':>10}{'packing':>12}"
+          f"{'sweep, loose':>14}{'sweep, packed':>14}")
     for in_cluster, name_size in zip((False, True), NAME_SIZES):
         measure(keys, name_size, in_cluster)

@@ -89,7 +89,8 @@ def start_idle_proxy(servers: Servers, upstream_port: int, *settings: str, progr
         config.append("stamp-pack-after 30d")
     proxy = servers.start(port, [program, "config"], "\n".join(config))
     if program != LCNPROXY:  # an earlier version starts with a pass, even without rules
-        wait_until(lambda: any(proxy.number("PROXY STATS", name) for name in ("sweep_running", "sweep_passes")),
+        wait_until(lambda: any(proxy.number("PROXY STATS", name)
+                               for name in ("sweep_running", "sweep_passes")),
                    "the background pass")
         proxy.ask("LCN STOP")
     return proxy
@@ -208,7 +209,8 @@ def compare_archiving(keys: int, fill: str, conditions: str, stale: int, restore
         with Servers() as servers:
             port = filled_redis(servers, fill, keys).port
             proxy = start_idle_proxy(servers, port, f"sweep-archive {archive}")
-            seconds[archive] = print_pass(proxy, f"sweep-archive {archive}", f"SWEEP {conditions}", keys, stale)
+            seconds[archive] = print_pass(proxy, f"sweep-archive {archive}", f"SWEEP {conditions}", keys,
+                                          stale)
             if restores and archive == "auto":
                 print_restores(proxy, start_idle_proxy(servers, port), stale)
     print(f"The archived sweep runs at {seconds['none'] / seconds['auto']:.2f} of the other's rate.")

@@ -32,7 +32,8 @@ class Packer(Worker):
             self.phase, self.known, self.highest = self.loss_phase, {}, {}
         written, read = self.random.sample(self.keys, 2)
         self.known.pop(written, None)
-        stored, stamp, other = self.exchange([("SET", written, 1), ("LCN", "INFO", written), ("LCN", "INFO", read)])
+        stored, stamp, other = self.exchange([("SET", written, 1), ("LCN", "INFO", written),
+                                              ("LCN", "INFO", read)])
         self.compare(read, other)
         if stored == b"OK" and not isinstance(stamp, Error) and stamp:
             if stamp[1] <= self.highest.get(written, 0):
@@ -44,7 +45,7 @@ class Packer(Worker):
         if key in self.known and not isinstance(stamp, Error) and self.phase == self.loss_phase:
             self.counts["stamps compared"] += 1
             if stamp and (stamp[1] < self.known[key][1] or stamp[3] < self.known[key][3]):
-                self.violations.append(f"stamp older than its write: {key} has {stamp}, not {self.known[key]}")
+                self.violations.append(f"stamp older than its write: {key} is {stamp}, not {self.known[key]}")
 
     def audit(self, client):
         stamps = dict(zip(self.known, client.pipeline(("LCN", "INFO", key) for key in self.known)))
@@ -53,4 +54,5 @@ class Packer(Worker):
         for key, stamp in stamps.items():
             self.compare(key, stamp)
         yield from self.violations[earlier:]
-        yield from (f"stamp lost: {key}" for key, stamp in stamps.items() if not stamp and self.phase == self.loss_phase)
+        yield from (f"stamp lost: {key}"
+                    for key, stamp in stamps.items() if not stamp and self.phase == self.loss_phase)

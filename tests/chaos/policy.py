@@ -1,4 +1,5 @@
-"""The two proxies have different rules. What either protects must never be missing, whichever of them sweeps."""
+"""The two proxies have different rules. What either protects must never be missing, whichever of them
+sweeps."""
 
 from support import Error, wait_until
 

@@ -28,7 +28,8 @@ class Archivist(Worker):
 
     def write(self):
         values = {key: b"%d" % next(self.numbers) + b"v" for key in self.random.sample(self.keys, 40)}
-        for (key, value), reply in zip(values.items(), self.exchange([("SET", *pair) for pair in values.items()])):
+        for (key, value), reply in zip(values.items(),
+                                       self.exchange([("SET", *pair) for pair in values.items()])):
             if reply == b"OK":
                 self.acknowledged[key] = value
             else:
@@ -59,13 +60,15 @@ class Archivist(Worker):
             return
         self.change_proxy()
         stops = self.exchange([("LCN", "STOP", each["id"]) for each in map(as_dict, passes)
-                               if each["state"] in (b"running", b"lost") and self.name.encode() in each["why"]])
+                               if each["state"] in (b"running", b"lost")
+                               and self.name.encode() in each["why"]])
         before = self.read()
         self.stopping.wait(0.05)
         after = self.read()
         if stops and set(stops) == {b"OK"} and before and after:
             self.counts["stops checked"] += 1
-            self.violations += [f"deleted after LCN STOP: {key}" for key in self.keys if before[key] and not after[key]]
+            self.violations += [f"deleted after LCN STOP: {key}"
+                                for key in self.keys if before[key] and not after[key]]
 
     def wrong_values(self, values, may_be_missing):
         return [f"not the latest value: {key} is {value!r}, not {self.acknowledged.get(key)!r}"

@@ -1,8 +1,8 @@
-"""Keys are used in every way that counts, through saves, restarts and failovers. The checker knows when each was
-last used, and asserts that none goes early and that all go in the end.
+"""Keys are used in every way that counts, through saves, restarts and failovers. The checker knows when each
+was last used, and asserts that none goes early and that all go in the end.
 
-It has a run of its own, because a client that goes past the proxies must hold still around some faults: nobody
-can know what it does during a save, or between the last pass and the end of a server.
+It has a run of its own, because a client that goes past the proxies must hold still around some faults:
+nobody can know what it does during a save, or between the last pass and the end of a server.
 """
 
 import collections
@@ -64,7 +64,8 @@ class User(Worker):
             self.violations.append(f"live key swept: {key}, at {began:.1f}, after at most {unused:.1f} s")
         self.counts["unused keys seen swept"] += 1
         self.counts["of those, sooner after a restart or failover than the rule lasts"] += (
-            self.prefix == "read" and any(max(used_at, began - DURATION) < at < began for at in self.faults.breaks))
+            self.prefix == "read"
+            and any(max(used_at, began - DURATION) < at < began for at in self.faults.breaks))
 
     def ask(self, nodes, *command):
         """Whichever of the nodes has the key's slot answers."""
@@ -125,7 +126,8 @@ class UseFaults:
         """Until the clocks as they are now have been copied, and the replicas have the copy."""
         def began_ms():
             with self.proxies[0].connect() as client:
-                shared = "__lcnproxy:v1:shared" + (":{" + self.slot_zero_tag() + "}" if len(self.pairs) > 1 else "")
+                shared = "__lcnproxy:v1:shared" + (":{" + self.slot_zero_tag() + "}" if len(self.pairs) > 1
+                                                   else "")
                 return int((client("HGET", shared, "copies:0") or b"0 0").split()[1])
 
         now_ms = time.time() * 1000
@@ -208,7 +210,8 @@ def run(directory, topology, seed, rounds):
         violations = [violation for user in crew for violation in user.violations]
         violations += [f"the run proves nothing: no {sign}" for sign in SIGNS_OF_WORK if not counts[sign]]
         try:
-            wait_until(lambda: not any(key.startswith(b"read:") for key in keys_left(proxies[0])), timeout=3 * DURATION)
+            wait_until(lambda: not any(key.startswith(b"read:") for key in keys_left(proxies[0])),
+                       timeout=3 * DURATION)
         except AssertionError:
             violations.append(f"stale keys stay: {keys_left(proxies[0])[:5]}")
         return violations, counts

@@ -1,4 +1,5 @@
-"""The same seeded workload runs on two equally full servers, directly on one and through the proxy on the other.
+"""The same seeded workload runs on two equally full servers, directly on one and through the proxy on the
+other.
 
 The proxy must cause no error and no eviction that Redis would not have had alone.
 """
@@ -30,7 +31,8 @@ class Scenario(NamedTuple):
     cluster: bool = False
 
     def __str__(self):
-        return ", ".join([self.workload, f"{self.fill}% full", self.policy, *["restricted user"] * self.restricted,
+        return ", ".join([self.workload, f"{self.fill}% full", self.policy,
+                          *["restricted user"] * self.restricted,
                           *["Cluster"] * self.cluster])
 
 
@@ -79,7 +81,8 @@ def send(connection, pipeline):
 
 
 def fill(servers, scenario, keys):
-    """Returns maxmemory. Ballast makes the servers so large that the proxy's fixed cost fits in what is free."""
+    """Returns maxmemory. Ballast makes the servers so large that the proxy's fixed cost fits in what is
+    free."""
     for redis in servers:
         connection = redis.connect()
         for pipeline in rewrite(random.Random(0), keys):
@@ -87,7 +90,8 @@ def fill(servers, scenario, keys):
     least_free = 1 - scenario.fill / 100
     ballast = max(0, int(FIXED_BYTES / least_free * scenario.fill / 100) - used(servers[0]))
     for redis in servers:
-        redis.connect().pipeline(("SETRANGE", f"ballast:{n}", 200_000, "x") for n in range(ballast // 200_000))
+        redis.connect().pipeline(("SETRANGE", f"ballast:{n}", 200_000, "x")
+                                 for n in range(ballast // 200_000))
     most = used(servers[0]) * 100 // scenario.fill
     for redis in servers:
         redis.call("CONFIG", "SET", "maxmemory", most, "maxmemory-policy", scenario.policy)
@@ -96,16 +100,19 @@ def fill(servers, scenario, keys):
 
 def start_server(stack, folder, scenario):
     """A Cluster has one master, so that the same connection can carry the workload directly."""
-    server = stack.enter_context(closing(Cluster(folder, masters=1) if scenario.cluster else Redis(folder))).start()
+    server = stack.enter_context(closing(Cluster(folder, masters=1) if scenario.cluster
+                                         else Redis(folder))).start()
     return server.masters[0] if scenario.cluster else server
 
 
 def compare(folder, scenario, seed, keys):
     """Returns the Outcome without the proxy, and the one with it."""
     with ExitStack() as stack:
-        alone, behind = servers = [start_server(stack, Path(folder, name), scenario) for name in ("alone", "behind")]
+        alone, behind = servers = [start_server(stack, Path(folder, name), scenario)
+                                   for name in ("alone", "behind")]
         most, chance = fill(servers, scenario, keys), random.Random(seed)
-        proxy = stack.enter_context(closing(Proxy(Path(folder, "proxy"), behind, **add_proxy_user(behind)))).start()
+        proxy = stack.enter_context(closing(Proxy(Path(folder, "proxy"), behind,
+                                                  **add_proxy_user(behind)))).start()
         clients = [alone.connect(), proxy.connect(**add_app_user(behind) if scenario.restricted else {})]
         errors = [0, 0]
 
@@ -142,7 +149,9 @@ def stamps_do_no_harm(folder, seed):
         directly, proxied = compare(f"{folder}/{number}", scenario, seed, keys=100_000)
         is_equal = proxied.errors <= directly.errors and proxied.evictions <= directly.evictions
         is_harmless &= is_equal
-        print(f"{'ok  ' if is_equal else 'HARM'} {scenario}: {directly.errors} errors and {directly.evictions} "
-              f"evictions directly, {proxied.errors} and {proxied.evictions} through the proxy; "
-              f"{proxied.stamps_withheld:,} stamps withheld, {proxied.stamps_given_back:,} given back", flush=True)
+        print(f"{'ok  ' if is_equal else 'HARM'} {scenario}: {directly.errors} errors and "
+              f"{directly.evictions} evictions directly, "
+              f"{proxied.errors} and {proxied.evictions} through the proxy; "
+              f"{proxied.stamps_withheld:,} stamps withheld, {proxied.stamps_given_back:,} given back",
+              flush=True)
     return is_harmless

@@ -20,13 +20,10 @@ enum verb_flag {
     VERB_OWN_SYNTAX = 1 << 5,
 };
 
+/* As much of a row of verb/verb.h as the relay needs. */
 struct verb {
-    const char *name; /* the subcommand, in capitals */
-    int arity;        /* counting both names; -4 means four words or more */
     unsigned flags;
     void (*run)(struct request *request);
-    const char *usage;   /* the arguments, for HELP */
-    const char *summary; /* one sentence, for HELP */
 };
 
 /* The next three name one of Redis's commands in lower case. A container's name covers its subcommands. */

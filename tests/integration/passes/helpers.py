@@ -21,7 +21,8 @@ def count_keys(node, prefix):
 
 
 def passes(proxy, *count):
-    return [{name: value.decode() if isinstance(value, bytes) else value for name, value in as_dict(each).items()}
+    return [{name: value.decode() if isinstance(value, bytes) else value
+             for name, value in as_dict(each).items()}
             for each in proxy.call("LCN", "PASSES", *count)]
 
 

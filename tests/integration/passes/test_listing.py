@@ -20,7 +20,8 @@ def test_every_proxy_lists_every_pass_with_memory_full(start_proxy, redis):
     assert {name: older[name] for name in ("kind", "why", "user", "state", "checked", "deleted", "db")} == {
         "kind": "sweep", "why": "LCN SWEEP MATCH a* UNUSED-FOR 30d UNSTAMPED", "user": "ann", "state": "done",
         "checked": 35, "deleted": 30, "db": 0}
-    assert older["bytes"] > 0 and abs(older["started_at"] - time.time()) < 60 and older["id"] in older["summary"]
+    assert older["bytes"] > 0 and abs(older["started_at"] - time.time()) < 60
+    assert older["id"] in older["summary"]
     assert (newer["db"], newer["deleted"], newer["archive"]) == (2, 0, None)
     peers = {as_dict(peer)["id"].decode() for peer in first.call("PROXY", "PEERS")}
     assert {older["proxy"], newer["proxy"]} == peers
@@ -64,7 +65,8 @@ def test_background_passes_that_find_nothing_are_not_listed(start_proxy, redis, 
     redis.call("SET", "fresh", 1)
     sweeper = start_proxy(redis, sweep=("*", *OLD), sweep_interval="100ms")
     wait_until(lambda: sweeper.stats()["sweep_passes"] >= 4)
-    assert [(each["why"], each["deleted"], each["db"]) for each in passes(proxy) if each["state"] == "done"] == [
+    assert [(each["why"], each["deleted"], each["db"])
+            for each in passes(proxy) if each["state"] == "done"] == [
         ("the rules", 3, None)]
     assert b" 0 deleted" in status(proxy)["last_background"]
 

@@ -187,7 +187,8 @@ def test_the_tour_works_on_a_restarted_redis_that_is_95_percent_full(start_redis
     client = proxy.connect()
     assert b"forgotten:" in client("LCN", "REPORT", "UNUSED-FOR", "30d", "UNSTAMPED")
     tour = commands("""SET session:ann token; SET session:bob token; LCN GET session:bob;
-        LCN SWEEP MATCH session:* BELOW 2; TIMEOUT SET order:42 PX 20 PAYLOAD unpaid; BRPOP timeout-task-list 15""")
+        LCN SWEEP MATCH session:* BELOW 2; TIMEOUT SET order:42 PX 20 PAYLOAD unpaid;
+        BRPOP timeout-task-list 15""")
     *replies, (_, task) = (client(*words) for words in tour)
     assert replies == [b"OK", b"OK", None, 0, b"OK"] and b"unpaid" in task
 

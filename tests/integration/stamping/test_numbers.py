@@ -134,7 +134,8 @@ def test_lcn_is_refused_in_a_transaction_and_aborts_it(client):
     assert replies[2].startswith("ERR") and replies[3].startswith("EXECABORT") and replies[4] == 0
 
 
-def test_in_a_cluster_numbers_rise_when_the_clock_steps_back_and_when_a_slot_moves(start_cluster, start_proxy):
+def test_in_a_cluster_numbers_rise_when_the_clock_steps_back_and_when_a_slot_moves(start_cluster,
+                                                                                   start_proxy):
     cluster = start_cluster(masters=2)
     client, other = start_proxy(cluster).connect(), start_proxy(cluster).connect()
     client("SET", "{a}first", "v")

@@ -5,7 +5,8 @@ import struct
 
 import pytest
 
-from integration.stamping.helpers import (LAYOUT, STAMPS, burst, calls_of, fill_to, loose, masters_of, pack_all, packed_count,
+from integration.stamping.helpers import (LAYOUT, STAMPS, burst, calls_of, fill_to, loose, masters_of,
+                                          pack_all, packed_count,
                                           stamped)
 from integration.sweeping.helpers import DAY, names, plant, scan_all
 from support import commands, wait_until
@@ -62,7 +63,8 @@ def test_no_stamp_removes_the_packed_stamp_with_the_loose_one(servers, start_pro
     pack_all(start_proxy, servers)
     client("SET", "app:both", 2)
     exempting = start_proxy(servers, no_stamp=[("app:both",), ("app:packed",)])
-    exempting.connect(**add_app_user(servers) if restricted else {}).pipeline(commands("SET app:both 3; SET app:packed 3"))
+    exempting.connect(**add_app_user(servers) if restricted
+                      else {}).pipeline(commands("SET app:both 3; SET app:packed 3"))
     assert stamped(servers) == {"app:other"} and packed_count(servers) == 1
 
 
@@ -72,7 +74,8 @@ def test_packing_works_with_memory_full_and_makes_room(redis, direct, start_prox
     fill_to(redis, 1.1)
     wait_until(lambda: direct.reply("SET", "new", 1) == b"OK")
     direct("CONFIG", "SET", "maxmemory", 0)
-    assert client.pipeline(("LCN", "GET", key) for key in names("k", 20_000)[::50]) == list(range(1, 20_001, 50))
+    assert client.pipeline(("LCN", "GET", key)
+                           for key in names("k", 20_000)[::50]) == list(range(1, 20_001, 50))
 
 
 def test_adopt_and_import_store_packed_stamps(servers, start_proxy):
@@ -86,7 +89,8 @@ def test_adopt_and_import_store_packed_stamps(servers, start_proxy):
 
 def adopt_long_ago(client, keys):
     for first in range(0, len(keys), 1000):
-        client("LCN", "SETTIME", *(word for key in keys[first:first + 1000] for word in (key, 1_700_000_000_000)))
+        client("LCN", "SETTIME",
+               *(word for key in keys[first:first + 1000] for word in (key, 1_700_000_000_000)))
 
 
 def forget_backdating(servers):
@@ -193,7 +197,8 @@ class Model:
     def remove(self):
         for key in self.existing(150):
             del self.stamps[key]
-            self.random.choice([self.client, self.direct])(*self.random.choice([("DEL", key), ("PEXPIREAT", key, 1)]))
+            self.random.choice([self.client,
+                                self.direct])(*self.random.choice([("DEL", key), ("PEXPIREAT", key, 1)]))
 
     def sweep(self):
         below = self.random.randint(1, self.client("LCN", "CURRENT") // 2 + 1)
@@ -228,7 +233,8 @@ class Model:
 @pytest.mark.parametrize("seed", [1, 2])
 def test_stamps_follow_a_model(redis, start_proxy, seed):
     model = Model(redis, start_proxy(redis, stamp_pack_after=0), start_proxy(redis, no_stamp="*"), seed)
-    actions = [*[model.write, model.kill_while_packing] * 3, model.write_many_at_once, model.write_without_stamp,
+    actions = [*[model.write, model.kill_while_packing] * 3, model.write_many_at_once,
+               model.write_without_stamp,
                model.touch, model.rename, model.remove, model.sweep]
     for round_number in range(3):
         for action in model.random.sample(actions, len(actions)):

@@ -66,5 +66,3 @@ def test_each_cleared_stamp_is_reported_in_the_change_feed(redis, direct, start_
         cursor = page[0]
         gone |= {key.decode() for key, _, state in page[1] if state == b"gone"}
     assert gone == set(names("k", 900))
-
-

@@ -16,7 +16,8 @@ from support import wait_until
 @pytest.mark.parametrize("version", ["0.1", "0.2"])
 def test_every_stamp_answers_as_it_did_before_and_after_packing(redis, direct, start_proxy, version):
     stored = json.loads(Path(__file__).with_name(f"stamps-{version}.json").read_text())
-    direct.pipeline(("HSET", STAMPS, field, bytes.fromhex(value)) for field, value in stored["fields"].items())
+    direct.pipeline(("HSET", STAMPS, field, bytes.fromhex(value))
+                    for field, value in stored["fields"].items())
     direct.pipeline(("SET", key, 1) for key in stored["answers"])
     client = start_proxy(redis, stamp_pack_after="3650d").connect()
 

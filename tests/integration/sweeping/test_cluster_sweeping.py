@@ -119,7 +119,6 @@ def test_the_stamps_of_deleted_keys_go_on_every_master(start_proxy, cluster, cli
                         if not field.startswith(b"__lcnproxy:")} == {b"k29"})
 
 
-
 def test_an_empty_cluster_stays_empty(start_proxy, cluster):
     proxy = start_proxy(cluster, sweep_interval="10ms")
     changes = [master.info()["rdb_changes_since_last_save"] for master in cluster.masters]

@@ -2,7 +2,8 @@
 
 import pytest
 
-from integration.sweeping.helpers import (DAY, SHARED, STAMPS, create_idle, explain, keys_of, keys_on, names, plant,
+from integration.sweeping.helpers import (DAY, SHARED, STAMPS, create_idle, explain, keys_of, keys_on, names,
+                                          plant,
                                           scan_all, set_idle, set_rules, settled, status, wait_for_passes,
                                           write)
 from support import LOOPBACK, wait_until
@@ -42,7 +43,8 @@ def test_the_brake_stops_every_proxy_until_resume(start_proxy, server, brake):
     found = explain(client, keys_on(server).pop())
     assert (found["verdict"], found["due_at"]) == (b"keep", None) and b"hold" in found["reason"]
     for force in ([], ["FORCE"]):
-        assert client("LCN", "SWEEP", "RULES", "DRYRUN", *force) == len(scan_all(client, "RULES", *force)) == 360
+        assert client("LCN", "SWEEP", "RULES", "DRYRUN",
+                      *force) == len(scan_all(client, "RULES", *force)) == 360
     assert client("LCN", "SWEEP", "OLDER-THAN", 0, "LIMIT", 1) == 1
 
     assert client("LCN", "RESUME") == b"OK" and status(client)["holds"] == b""

@@ -58,8 +58,10 @@ QUEUES = [
     ({"rq:queue:default": "list", "rq:job:5f0c": "hash", "rq:scheduled:default": "zset", "rq:queues": "set",
       "rq:deferred:low": "zset", "rq:job:5f0c:dependents": "set"}, "rq:*"),
     (celery(""), "celery*"), (celery("shop_"), "shop_invoices*"),
-    (laravel("shop_database_"), "shop_database_queues:*"), (laravel("blog-database-", "{default}"), "*queues:*"),
-    ({"asynq:{default}:scheduled": "zset", "asynq:{default}:t:9b1c": "hash", "asynq:queues": "set"}, "asynq:*"),
+    (laravel("shop_database_"), "shop_database_queues:*"),
+    (laravel("blog-database-", "{default}"), "*queues:*"),
+    ({"asynq:{default}:scheduled": "zset", "asynq:{default}:t:9b1c": "hash", "asynq:queues": "set"},
+     "asynq:*"),
 ]
 JOBS = {key: kind for keys, _ in QUEUES for key, kind in keys.items()}
 LOOKALIKES = {
@@ -88,7 +90,7 @@ def test_a_broad_rule_takes_the_lookalikes_and_leaves_the_queues(start_proxy, se
     client = settled(start_proxy(server, **add_proxy_user(server)))
     [row] = plan(client, "* UNUSED-FOR 30d UNSTAMPED")
     assert row["keys"] == len(LOOKALIKES) and sum(row["kept"].values()) == len(JOBS)
-    assert row["kept"]["job-queue"] >= len(JOBS) - 6, "reading the six bindings of Celery counts as using them"
+    assert row["kept"]["job-queue"] >= len(JOBS) - 6, "reading Celery's six bindings counts as using them"
     assert set(scan_all(client, *MONTH, "COUNT", 1)) == set(LOOKALIKES)
     client = settled(start_proxy(server, sweep=("*", *MONTH), **add_proxy_user(server)))
     assert keys_on(server) == set(JOBS)
@@ -99,7 +101,8 @@ def test_a_broad_rule_takes_the_lookalikes_and_leaves_the_queues(start_proxy, se
 
 def test_a_match_that_hides_the_marker_keys_hides_no_queue(client, redis):
     create(redis, JOBS)
-    for match in ("*:17", "*:invoice-4711", "*:3", "*:logs", "shop*", "shop_database_*", "acme:prod:*", "*ces",
+    for match in ("*:17", "*:invoice-4711", "*:3", "*:logs", "shop*", "shop_database_*", "acme:prod:*",
+                  "*ces",
                   "{jobs}:*", "tenant:7:*", "*:mail:*", "*:renewals:delayed", "b?und", "*nails", "billing:*"):
         assert client("LCN", "SWEEP", "MATCH", match, *MONTH) == 0, match
     assert keys_on(redis) == set(JOBS)

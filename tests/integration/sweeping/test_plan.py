@@ -38,7 +38,8 @@ def test_it_covers_every_database_and_takes_given_rules(proxy, client, redis):
     for db, count in [(0, 1), (3, 2), (15, 3)]:
         plant(redis.connect(db=db), "k", count, age=9 * DAY)
     set_rules(client, "k* OLDER-THAN 30d", "k2 never")
-    rows = plan(proxy.connect(db=5), "k* DB 3 LAG 0 TRUST-STAMPS", "k* OLDER-THAN 1w TRUST-STAMPS", "k0 DB 0 never")
+    rows = plan(proxy.connect(db=5), "k* DB 3 LAG 0 TRUST-STAMPS", "k* OLDER-THAN 1w TRUST-STAMPS",
+                "k0 DB 0 never")
     assert [(row["rule"][:7], row["db"], row["keys"], row["kept"]) for row in rows] == [
         ("k* DB 3", 3, 1, {"written": 1}), ("k* OLDE", 0, 0, {"never": 1}), ("k* OLDE", 15, 2, {"never": 1})]
     assert [row["keys"] for row in plan(client)] == [0, 0, 0]

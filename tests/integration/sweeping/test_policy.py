@@ -86,7 +86,8 @@ def test_random_rules_of_three_proxies_agree_with_a_model(start_proxy, redis, se
     for days in set(ages.values()):
         create_old(redis, *(key for key in ages if ages[key] == days), days=days)
     patterns = ["*", "a*", "b:*", "*:x:*", "?:y*", "a:x*", "c:z:*", "*5", "*:45", "b:?:25"]
-    lists = [[(pattern, chance.choice([10, 20, 30, 40, 40, None])) for pattern in chance.sample(patterns[1:], 3)]
+    lists = [[(pattern, chance.choice([10, 20, 30, 40, 40, None]))
+              for pattern in chance.sample(patterns[1:], 3)]
              for _ in range(3)]
     lists[0].append(("*", 10))
     clients = [settled(start_proxy(redis, sweep_interval="1h")) for _ in lists]
@@ -138,7 +139,8 @@ def test_other_rules_bind_for_an_hour_after_their_proxy(start_proxy, redis, clie
     assert explain(client, "a:2")["verdict"] == b"keep", "no proxy proposes it now"
     assert client("LCN", "SWEEP", *MONTH) == 1 and keys_on(redis) == {"a:1"}
 
-    [(field, value)] = [pair for pair in as_dict(direct("HGETALL", SHARED)).items() if pair[0].startswith("rules:")]
+    [(field, value)] = [pair for pair in as_dict(direct("HGETALL", SHARED)).items()
+                        if pair[0].startswith("rules:")]
     until_ms, rules = value.split(b" ", 1)
     assert 3600 <= int(until_ms) / 1000 - int(direct("TIME")[0]) <= 3800
     direct("HSET", SHARED, field, b"1000 " + rules)
@@ -201,7 +203,8 @@ def test_rules_are_published_again_after_a_flush(start_proxy, server):
     assert client("LCN", "SWEEP", *MONTH) == 1 and keys_on(server) == {"a:1", "b:1", "c:1"}
 
 
-@pytest.mark.parametrize("pattern, key", [("a b:*", "a b:1"), ("#\\[*", "#[1"), (b"\xff\n*", b"\xff\n1"), ("", "")])
+@pytest.mark.parametrize("pattern, key",
+                         [("a b:*", "a b:1"), ("#\\[*", "#[1"), (b"\xff\n*", b"\xff\n1"), ("", "")])
 def test_protect_is_stored_in_redis(start_proxy, redis, direct, pattern, key):
     create_old(redis, key)
     first = start_proxy(redis)

@@ -1,7 +1,6 @@
 """The background sweeper: its rules, its databases, and the stamps that it clears away."""
 
-from integration.sweeping.helpers import (DAY, STAMPS, keys_of, names, plant, settled, stamped,
-                                          wait_for_passes)
+from integration.sweeping.helpers import STAMPS, keys_of, names, plant, settled, wait_for_passes
 from support import wait_until
 
 

@@ -1,7 +1,5 @@
 """UNUSED-FOR, and the ways in which Redis's idle clock can mislead."""
 
-import pytest
-
 from integration.sweeping.helpers import (DAY, create_idle, keys_of, keys_on, plant, scan_all, set_idle,
                                           set_rules, settled, wait_for_passes)
 from support import wait_until

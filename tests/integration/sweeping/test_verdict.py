@@ -6,8 +6,7 @@ import time
 import pytest
 
 from integration.sweeping.helpers import (DAY, STAMPS, create_idle, explain, keys_of, keys_on, names, plant,
-                                          read_log, scan_all, set_idle, set_rules, settled, status,
-                                          wait_for_passes, write)
+                                          read_log, scan_all, set_idle, set_rules, settled, write)
 from support import wait_until
 from support.acl import add_app_user, add_proxy_user
 from support.versions import needs
@@ -125,7 +124,8 @@ def test_explain_says_why_and_when(client, redis, direct):
     set_rules(client, "aged:* OLDER-THAN 3d", "unused:* UNUSED-FOR 1w", "stale:* OLDER-THAN 2d", "kept never")
 
     aged, unused, stale = (explain(client, key) for key in ("aged:0", "unused:0", "stale:0"))
-    assert list(aged) == ["verdict", "reason", "rule", "lcn", "written_at", "idle_seconds", "due_at", "used_at",
+    assert list(aged) == ["verdict", "reason", "rule", "lcn", "written_at", "idle_seconds", "due_at",
+                          "used_at",
                           "source"]
     assert (aged["verdict"], aged["rule"], aged["lcn"]) == (b"keep", b"aged:* OLDER-THAN 3d", 1)
     assert aged["due_at"] - aged["written_at"] in (3 * DAY, 3 * DAY + 1) and b"24 hours ago" in aged["reason"]

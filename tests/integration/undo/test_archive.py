@@ -1,4 +1,5 @@
-"""sweep-archive PATH: one file for all passes, on disk before a key is deleted, and replayed by redis-cli --pipe."""
+"""sweep-archive PATH: one file for all passes, on disk before a key is deleted, and replayed by redis-cli
+--pipe."""
 
 import os
 import resource
@@ -194,7 +195,8 @@ def test_an_earlier_versions_file_is_read_and_never_removed(start_proxy, redis, 
     client = settled(proxy)
     assert client(*RESTORE, "PASS", "3a8487ea4d3a", "DRYRUN") == (4 if version == "0.2" else 0)
     assert (client(*RESTORE), client(*RESTORE, "ALL")) == (4, 1)
-    assert client("MGET", "doc", b"\0\r\n\xff") == [b"last", b"binary"] and client("HGET", "hash", "f") == b"v"
+    assert client("MGET", "doc", b"\0\r\n\xff") == [b"last", b"binary"]
+    assert client("HGET", "hash", "f") == b"v"
     assert client("PEXPIRETIME", "lasting") == 99999999999999
     assert proxy.connect(db=3)("LRANGE", "list", 0, -1) == [b"1", b"2"]
 

@@ -85,7 +85,8 @@ def test_replicas_get_only_the_deletes(start_redis, start_proxy, redis, direct):
 
 
 @pytest.mark.parametrize("saves", ["before", "meanwhile"])
-def test_a_write_that_the_clock_misses_during_a_save_is_not_lost(redis, proxy, client, direct, archive, saves):
+def test_a_write_that_the_clock_misses_during_a_save_is_not_lost(redis, proxy, client, direct, archive,
+                                                                 saves):
     def start_saving():
         direct("CONFIG", "SET", "rdb-key-save-delay", 10**7)
         direct("BGSAVE")
@@ -156,7 +157,8 @@ def test_a_key_that_was_too_large_is_measured_again_only_once_it_has_changed(sta
 
 
 def test_a_server_that_cannot_measure_is_archived_too(start_proxy, start_redis):
-    client = settled(start_proxy(start_redis(rename_command=("MEMORY", "")), sweep_archive_max_key_size="1kb"))
+    client = settled(start_proxy(start_redis(rename_command=("MEMORY", "")),
+                                 sweep_archive_max_key_size="1kb"))
     client("MSET", "small", 1, "large", os.urandom(2000))
     assert (client(*EVERYTHING), keys_of(client), client(*RESTORE)) == (1, {"large"}, 1)
 

@@ -56,7 +56,8 @@ def test_an_archive_out_of_reach_is_named_and_no_older_copy_comes_back(start_pro
         error = client.error(*RESTORE, *options)
         assert str(files_of(other)[0]) in error and socket.gethostname() in error
     assert keys_of(direct) == set() and client(*RESTORE, "PASS", older, "DRYRUN") == 1
-    assert client(*RESTORE, "PARTIAL", "DRYRUN") == 1 and "1 passes that are out of reach" in last_line(client)
+    assert client(*RESTORE, "PARTIAL", "DRYRUN") == 1
+    assert "1 passes that are out of reach" in last_line(client)
     client("SELECT", 1)
     assert client(*RESTORE) == 0
     client("SELECT", 0)
@@ -105,7 +106,8 @@ def test_restores_at_once_take_turns(start_proxy, redis, proxy, client, direct):
 
 
 @pytest.mark.parametrize("in_cluster", [False, True])
-def test_with_memory_full_a_sweep_archives_and_any_proxy_counts(start_proxy, start_redis, start_cluster, in_cluster):
+def test_with_memory_full_a_sweep_archives_and_any_proxy_counts(start_proxy, start_redis, start_cluster,
+                                                                in_cluster):
     server = start_cluster() if in_cluster else start_redis()
     user = add_proxy_user(server)
     first, second = (settled(start_proxy(server, **user)) for _ in range(2))

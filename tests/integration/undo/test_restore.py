@@ -13,7 +13,6 @@ from support.acl import add_proxy_user, add_user
 from support.wire import encode
 
 
-
 @pytest.fixture
 def archive(tmp_path):
     return tmp_path / "swept.resp"

@@ -43,7 +43,8 @@ def test_none_deletes_without_a_copy(start_proxy, redis):
 
 
 @pytest.mark.parametrize("folder", [None, "file/below"])
-def test_without_a_state_folder_keys_stay_and_the_remedy_is_named(start_proxy, redis, direct, tmp_path, folder):
+def test_without_a_state_folder_keys_stay_and_the_remedy_is_named(start_proxy, redis, direct, tmp_path,
+                                                                  folder):
     (tmp_path / "file").touch()
     environment = {**NO_STATE, "STATE_DIRECTORY": str(tmp_path / folder) if folder else ""}
     proxy = start_proxy(redis, env=environment)

@@ -31,7 +31,7 @@ def next_second():
 def start_replica(start_redis, master, **config):
     replica = start_redis(replicaof=(LOOPBACK, master.port), **config)
     replica.wait_for_sync()
-    wait_until(lambda: replica.info("replication")["master_replid"] == master.info("replication")["master_replid"])
+    wait_until(lambda: len({one.info("replication")["master_replid"] for one in (replica, master)}) == 1)
     return replica
 
 
@@ -58,7 +58,8 @@ def saving(redis, command="BGSAVE"):
     redis.call("CONFIG", "SET", "rdb-key-save-delay", 0, "appendonly", "no")
     if command == "BGSAVE":
         with open(f"/proc/{redis.pid}/task/{redis.pid}/children") as children:
-            os.kill(int(children.read()), signal.SIGUSR1)  # how Redis itself ends a save that it no longer wants
+            # How Redis itself ends a save that it no longer wants.
+            os.kill(int(children.read()), signal.SIGUSR1)
     wait_until(lambda: not has_child(redis))
 
 

@@ -1,4 +1,5 @@
-"""Conditions on writes doubt the stamp of a key that was used after it, if a write could have gone unstamped."""
+"""Conditions on writes doubt the stamp of a key that was used after it, if a write could have gone
+unstamped."""
 
 import pytest
 
@@ -13,7 +14,8 @@ REWRITE = ("EVAL", "return redis.call('APPEND', '{t}changed', '!')", 1, "{t}decl
 
 
 def stamp_keys(client):
-    """In a later second than the test's own direct connections were last used, and an earlier one than what follows."""
+    """In a later second than the test's own direct connections were last used, and an earlier one than what
+    follows."""
     status(client)
     write(client, KEYS)
     client("SET", "last", "value")
@@ -54,13 +56,15 @@ def test_rehearsals_say_what_is_doubted(client):
     stamp_keys(client)
     client(*REWRITE)
     found = plan(client, "{t}*", "OLDER-THAN", "0s")
-    assert (found["keys"], found["kept"]["doubted-stamp"]) == (1, 2) and "A script could write" in found["notes"]
+    assert (found["keys"], found["kept"]["doubted-stamp"]) == (1, 2)
+    assert "A script could write" in found["notes"]
     client("PROXY", "CONFIG", "SET", "sweep-dryrun", "yes")
     set_rules(client, "{t}* OLDER-THAN 0s")
     assert b"TRUST-STAMPS" in explain(client, "{t}changed")["reason"]
 
 
-def test_a_key_that_is_only_read_goes_while_only_proxies_and_replicas_connect(start_proxy, start_redis, redis, direct):
+def test_a_key_that_is_only_read_goes_while_only_proxies_and_replicas_connect(start_proxy, start_redis, redis,
+                                                                              direct):
     direct("PING")  # it stays connected, and idle
     proxy = start_proxy(redis, **add_proxy_user(redis))
     client = settled(proxy)
@@ -72,7 +76,8 @@ def test_a_key_that_is_only_read_goes_while_only_proxies_and_replicas_connect(st
     other = start_proxy(redis)
     for each in (other, proxy):
         with each.connect(db=1) as worker:
-            worker.pipeline([("CLIENT", "NO-EVICT", "on"), ("BLPOP", "none", 0.01), ("EVAL_RO", "return 1", 0)])
+            worker.pipeline([("CLIENT", "NO-EVICT", "on"), ("BLPOP", "none", 0.01),
+                             ("EVAL_RO", "return 1", 0)])
             status(client)
     assert sweep(client, "MATCH", "{t}*", "BELOW", 4) == 3
 
@@ -114,7 +119,8 @@ def test_a_key_that_was_observed_throughout_is_not_doubted(start_proxy, redis):
     client = settled(proxy)
     stamp_keys(client)
     client(*REWRITE)
-    assert sweep(client, "MATCH", "{t}*", "OLDER-THAN", "0s") == 2 and keys_on(redis) == {"{t}changed", "last"}
+    assert sweep(client, "MATCH", "{t}*", "OLDER-THAN", "0s") == 2
+    assert keys_on(redis) == {"{t}changed", "last"}
 
 
 def test_a_small_integer_is_doubted_only_if_one_was_set_past_the_proxy(client, direct):

@@ -118,7 +118,8 @@ def test_a_busy_key_is_recorded_once_a_period_by_all_proxies_together(start_prox
     before = direct("DUMP", "__lcnproxy:v1:stamps")
     first.pipeline([("GET", "k")] * 500)
     copied(redis)
-    assert direct("DUMP", "__lcnproxy:v1:stamps") == before and b"last_uses_stored:2" in second("PROXY", "STATS")
+    assert direct("DUMP", "__lcnproxy:v1:stamps") == before
+    assert b"last_uses_stored:2" in second("PROXY", "STATS")
 
 
 def test_a_rule_can_last_longer_than_the_idle_clock_runs(start_proxy, redis, direct):

@@ -16,7 +16,8 @@ def replica(start_redis, redis):
     return start_replica(start_redis, redis)
 
 
-def test_a_key_that_is_read_on_a_replica_stays_and_every_rehearsal_says_so(start_proxy, start_redis, redis, replica):
+def test_a_key_that_is_read_on_a_replica_stays_and_every_rehearsal_says_so(start_proxy, start_redis, redis,
+                                                                           replica):
     chained = start_replica(start_redis, replica)
     add_proxy_user(replica), add_proxy_user(chained)
     client = settled(start_proxy(redis, **add_proxy_user(redis)))
@@ -74,7 +75,8 @@ def test_a_replica_that_cannot_be_asked_is_a_hold_that_names_the_remedy(start_pr
     if fault == "hung":
         replica.signal(signal.SIGSTOP)
     elif fault != "address":
-        mend("CONFIG", "SET", *{"password": ("requirepass", "other"), "lfu": ("maxmemory-policy", "allkeys-lfu")}[fault])
+        mend("CONFIG", "SET",
+             *{"password": ("requirepass", "other"), "lfu": ("maxmemory-policy", "allkeys-lfu")}[fault])
     addresses = f"127.0.0.1:{free_port()}" if fault == "address" else "auto"
     proxy = start_proxy(redis, sweep=("k", *UNUSED), sweep_replicas=addresses, connect_timeout="500ms")
     client = settled(proxy)
@@ -91,7 +93,8 @@ def test_a_replica_that_cannot_be_asked_is_a_hold_that_names_the_remedy(start_pr
     assert sweep(client) == 1
 
 
-def test_sweep_replicas_names_where_to_ask_and_only_a_copy_of_this_redis_will_do(start_proxy, start_redis, redis):
+def test_sweep_replicas_names_where_to_ask_and_only_a_copy_of_this_redis_will_do(start_proxy, start_redis,
+                                                                                 redis):
     replica = start_replica(start_redis, redis, replica_announce_port=free_port())
     create_idle(redis, ["read", "unread"], OLD)
     caught_up(redis, replica)

@@ -23,7 +23,8 @@ def test_a_stop_from_a_dump_binds_until_resume(start_proxy, start_redis):
 
     proxy = start_proxy(redis, sweep=RULE, sweep_hold_after=0, sweep_interval="100ms")
     fence = wait_until(lambda: (record := json.loads(direct("HGET", STAMPS, RECORD))).get("fence") and record)
-    assert "upgrade this one" in fence["stop"]["why"] and fence["servers"][redis.info()["run_id"]]["since"] > 8e12
+    assert "upgrade this one" in fence["stop"]["why"]
+    assert fence["servers"][redis.info()["run_id"]]["since"] > 8e12
     proxy.restart()
     assert b"2 keys of db 3" in status(settled(proxy))["holds"] and len(keys_of(direct)) == 3
     onlooker("LCN", "RESUME")

@@ -1,9 +1,11 @@
-/* control.c: LCN STATUS, LCN PASSES and LCN STOP. pass/history.c says how they reach every proxy's passes. */
+/* commands.c: this folder's subcommands of LCN, and the three that show and stop passes. pass/history.c says
+ * how those reach every proxy's. */
 #include "sweep/sweep.h"
 
 #include "base/gather.h"
 #include "base/log.h"
 #include "pass/history.h"
+#include "sweep/rules.h"
 #include "use/holds.h"
 
 #include <stdlib.h>
@@ -218,20 +220,59 @@ static void lcn_stop(struct request *request)
     history_stop(given_text(request, "id", SLICE("")), on_stopped, stopping);
 }
 
-void control_start(void)
+/* The subcommands */
+
+static const struct argument sweep_arguments[] = {
+    MATCH_ARGUMENT,      CONDITION_ARGUMENTS, {.token = "RULES"}, {"LIMIT", ARGUMENT_INTEGER, .name = "n"},
+    {.token = "DRYRUN"}, {.token = "FORCE"},  {.token = "ASYNC"}, {0},
+};
+static const struct argument scan_arguments[] = {
+    {NULL, ARGUMENT_TEXT, .name = "cursor"},
+    MATCH_ARGUMENT,
+    {"ABOVE", ARGUMENT_INTEGER, .name = "n"},
+    CONDITION_ARGUMENTS,
+    {.token = "RULES"},
+    {.token = "FORCE"},
+    {"COUNT", ARGUMENT_INTEGER, "n", .least = 1},
+    {0},
+};
+static const struct argument plan_arguments[] = {{"RULE", ARGUMENT_TEXT, "text", .flags = ARGUMENT_REPEATS},
+                                                 {0}};
+static const struct argument one_key[] = {{NULL, ARGUMENT_KEY, .name = "key"}, {0}};
+static const struct argument one_pattern[] = {{NULL, ARGUMENT_PATTERN, .name = "pattern"}, {0}};
+
+static const struct argument how_many[] = {
+    {NULL, ARGUMENT_INTEGER, "n", .flags = ARGUMENT_OPTIONAL, .least = 1}, {0}};
+static const struct argument pass_id[] = {
+    {NULL, ARGUMENT_TEXT, "id", .flags = ARGUMENT_OPTIONAL, .least = 1, .most = 64}, {0}};
+
+static const struct subcommand subcommands[] = {
+    {"PLAN", lcn_plan, VERB_READONLY, NEEDS_SCAN, plan_arguments,
+     "Show what the rules, or the given ones, would delete in every database."},
+    {"SWEEP", lcn_sweep, 0, NEEDS_SWEEPING, sweep_arguments,
+     "Delete the keys that meet all the conditions, or this proxy's RULES."},
+    {"SCAN", lcn_scan, VERB_READONLY, NEEDS_SCAN, scan_arguments,
+     "Iterate over stamped keys and their numbers, or with RULES over those that the rules would delete."},
+    {"EXPLAIN", lcn_explain, VERB_READONLY, 0, one_key,
+     "Say whether the rules would delete the key, why, and when."},
+    {"STATUS", lcn_status, VERB_READONLY, NEEDS_SCAN, NULL,
+     "Show the running pass, how the last ones ended, and any hold on deleting."},
+    {"PASSES", lcn_passes, VERB_READONLY, NEEDS_SCAN, how_many,
+     "List the running and recent passes of all proxies, newest first."},
+    {"STOP", lcn_stop, 0, NEEDS_SWEEPING, pass_id,
+     "End that pass; or end all passes on all proxies, and hold the rules until LCN RESUME."},
+    {"RULES", lcn_rules, VERB_READONLY, NEEDS_SCAN, NULL,
+     "List the rules and protections of all proxies, each with its source."},
+    {"PROTECT", lcn_protect, 0, NEEDS_SWEEPING, one_pattern, "Keep every sweep from the keys that match."},
+    {"UNPROTECT", lcn_unprotect, 0, NEEDS_SWEEPING, one_pattern,
+     "End a protection that no running proxy has in its settings."},
+};
+
+void sweep_start(void)
 {
-    static const struct argument count[] = {
-        {NULL, ARGUMENT_INTEGER, "n", .flags = ARGUMENT_OPTIONAL, .least = 1}, {0}};
-    static const struct argument id[] = {
-        {NULL, ARGUMENT_TEXT, "id", .flags = ARGUMENT_OPTIONAL, .least = 1, .most = 64}, {0}};
-    static const struct subcommand rows[] = {
-        {"STATUS", lcn_status, VERB_READONLY, NEEDS_SCAN, NULL,
-         "Show the running pass, how the last ones ended, and any hold on deleting."},
-        {"PASSES", lcn_passes, VERB_READONLY, NEEDS_SCAN, count,
-         "List the running and recent passes of all proxies, newest first."},
-        {"STOP", lcn_stop, 0, NEEDS_SWEEPING, id,
-         "End that pass; or end all passes on all proxies, and hold the rules until LCN RESUME."},
-    };
-    verb_add("LCN", rows, COUNT_OF(rows));
+    verb_add("LCN", subcommands, COUNT_OF(subcommands));
     history_start();
+    rules_start();
+    publish_start();
+    background_start();
 }
