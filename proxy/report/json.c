@@ -1,4 +1,4 @@
-/* json.c: the report for programs. docs/console.md lists the fields. */
+/* json.c: the report for programs. docs/sweeping.md lists the fields. */
 #include "base/text.h"
 #include "report/findings.h"
 
