@@ -30,7 +30,7 @@ all: $(BUILD)/lcnproxy
 $(BUILD)/lcnproxy: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(PROJECT_LIBS)
 
-$(BUILD)/obj/%.o: proxy/%.c | $(LUA_HEADERS)
+$(BUILD)/obj/%.o: proxy/%.c Makefile | $(LUA_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 

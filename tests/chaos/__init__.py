@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 
 from support import Proxy
 
-from . import mirror, policy, tasks, undo, workers
+from . import mirror, packing, policy, tasks, undo, workers
 from .faults import ClusterFaults, SentinelFaults
 
 TOPOLOGIES = {"sentinel": SentinelFaults, "cluster": ClusterFaults}
@@ -18,6 +18,7 @@ CREW = [
     policy.Guard,
     mirror.Mirror,
     undo.Archivist,
+    packing.Packer,
 ]
 SIGNS_OF_WORK = ["writes acknowledged", "stale keys seen swept", "tasks fired", "tasks answered",
                  "rights checked", "changes mirrored", "mirrored keys compared"]
@@ -35,7 +36,7 @@ def settings_of(index):
 
 
 def start_proxies(directory, redis, servers):
-    """One has every right, and the other only those that the first release asked for."""
+    """One has every right, and the other only those that the manual lists."""
     proxies = [Proxy(directory / "one", redis, changes_retention="1h", **settings_of(0)),
                Proxy(directory / "two", redis, upstream_user="lcnproxy", upstream_password="pw",
                      **settings_of(1))]

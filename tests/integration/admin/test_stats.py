@@ -32,6 +32,7 @@ def test_the_manual_explains_every_field(start_redis, start_proxy):
     proxy = start_proxy(start_redis(maxmemory="1gb", maxmemory_policy="allkeys-lru"))
     wait_until(lambda: proxy.stats()["eviction_risk"] == 1)
     fields = {re.sub(r"^(cmdstat|latency_percentiles_usec)_.*", r"\1_NAME", name) for name in proxy.stats()}
+    fields = {re.sub(r"_\d+$", "", name) for name in fields}
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert sorted(fields - set(re.findall(r"`(\w+)`", manual))) == []
     table = (ROOT / "docs/operations.md").read_text().partition("| Section |")[2].partition("\n\n")[0]

@@ -42,3 +42,13 @@ def test_walks_cover_every_database_of_a_cluster(start_cluster, start_proxy):
     client("PROXY", "CONFIG", "SET", "sweep", "k* DB 9 OLDER-THAN 1ms")
     wait_until(lambda: client("KEYS", "*") == [])
     assert len(first("KEYS", "*")) == 10
+
+
+def test_a_glob_that_would_backtrack_is_matched_in_one_pass_or_refused(client, direct):
+    """By backtracking, each of these names would take over a billion steps, and outlast the test's
+    patience."""
+    direct.pipeline(("SET", "a" * 1_000_000 + str(number), "value") for number in range(20))
+    glob = "*" + "a" * 1000 + "b"
+    assert client("LCN", "ADOPT", "MATCH", glob) == client("LCN", "SWEEP", "MATCH", glob, "BELOW", 9) == 0
+    assert client("LCN", "ADOPT", "MATCH", "*" + "a" * 1000 + "7") == 1
+    assert "1024" in client.error("LCN", "SWEEP", "MATCH", "*" + "a" * 1024, "BELOW", 9)

@@ -1,5 +1,7 @@
 """UNUSED-FOR, and the ways in which Redis's idle clock can mislead."""
 
+import pytest
+
 from integration.sweeping.helpers import (DAY, create_idle, keys_of, keys_on, plant, scan_all, set_idle,
                                           set_rules, settled, wait_for_passes)
 from support import wait_until
@@ -100,3 +102,26 @@ def test_the_touches_after_exists_are_coalesced(start_proxy, redis, direct):
     assert set(client.pipeline([("EXISTS", "k")] * 2000)) == {1}
     calls = wait_until(lambda: redis.info("commandstats").get("cmdstat_touch"))
     assert int(calls.split(",")[0].removeprefix("calls=")) < 200
+
+
+def test_what_an_lfu_policy_left_in_the_clocks_is_no_idle_time(start_proxy, start_redis):
+    """No proxy saw the policy change. Read as a time, such a clock can be any number of days."""
+    redis = start_redis(maxmemory_policy="allkeys-lfu")
+    redis.call("MSET", "a", "value", "b", "value")
+    redis.call("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
+    create_idle(redis, ["old"], 40 * DAY)
+    duration = min(redis.call("OBJECT", "IDLETIME", "a"), 30 * DAY) // 2 + 1
+    assert settled(start_proxy(redis))("LCN", "SWEEP", "UNUSED-FOR", f"{duration}s", "UNSTAMPED") == 1
+    assert keys_on(redis) == {"a", "b"}
+
+
+@pytest.mark.parametrize("way", ["this proxy", "another proxy", "past the proxies"])
+def test_a_quiet_stream_stays_while_a_consumer_is_blocked_on_it(start_proxy, redis, proxy, client, way):
+    server = {"this proxy": proxy, "past the proxies": redis}.get(way) or start_proxy(redis)
+    redis.call("XGROUP", "CREATE", "events", "group", "$", "MKSTREAM")
+    consumer = server.connect()
+    consumer.send("XREADGROUP", "GROUP", "group", "me", "BLOCK", 0, "STREAMS", "events", ">")
+    redis.wait_for_blocked()
+    redis.call("SET", "later", "value")
+    wait_until(lambda: client("LCN", "SWEEP", "UNUSED-FOR", "2s", "UNSTAMPED"))
+    assert keys_on(redis) == {"events"}
