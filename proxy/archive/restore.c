@@ -388,7 +388,7 @@ static void finish(struct restoration *restoration)
                          " more keys need about %.1f MB of room below that. Raise maxmemory, restore fewer "
                          "with MATCH, or add FORCE",
                          PASSES_END_PERCENT, counts[RESTORED_WITHOUT_ROOM],
-                         (double)(counts[RESTORED_BYTES_NEEDED] * 9 / 8 + MARGIN_BYTES) / MEGABYTE);
+                         ((double)counts[RESTORED_BYTES_NEEDED] * 9 / 8 + MARGIN_BYTES) / MEGABYTE);
     else if (counts[RESTORED_REFUSED] > 0)
         error = alloc_printf("ERR Redis refused %" PRId64
                              " archived values, which are damaged or from a newer or another kind of server",
@@ -491,7 +491,7 @@ static struct restoration *start(struct request *request, const struct request *
     struct restoration *restoration = pass->state;
     *restoration = (struct restoration){
         .search = {.query = {db, given_text(options, "MATCH", SLICE("*")),
-                             given_text(options, "PASS", SLICE(""))},
+                             .pass = given_text(options, "PASS", SLICE(""))},
                    .may_be_partial = given(options, "PARTIAL"),
                    .latest.may_hold = may_hold,
                    .done = on_searched},

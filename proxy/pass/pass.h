@@ -127,7 +127,7 @@ struct pass_recorder {
     void (*begin)(struct pass *pass);
     void (*end)(struct pass *pass, struct slice line, void (*then)(struct pass *pass));
 };
-void pass_record_with(const struct pass_recorder *recorder);
+void pass_record_with(const struct pass_recorder *chosen);
 /* Does what has become possible, as when a walk has ended. The pass may be freed before this returns. */
 void pass_review(struct pass *pass);
 /* Stops the pass if the client that waits for it has left. */

@@ -75,8 +75,8 @@ void stamp_memory_note_full(struct node *node);
 
 /* For lcn/upkeep.c, which counts the stamps and takes them away */
 
-/* `give_back` is to free memory while stamp_memory_is_owed, and then to call stamp_memory_given_back. */
-void stamp_memory_start(void (*give_back)(struct node *node));
+/* The function is to free memory while stamp_memory_is_owed, and then to call stamp_memory_given_back. */
+void stamp_memory_start(void (*start_giving_back)(struct node *node));
 /* Periodic: takes the figures of the master's health check. */
 void stamp_memory_read_facts(struct node *master);
 /* As last counted, with the changes noted since. */

@@ -15,10 +15,10 @@ static struct record {
     int64_t noted_ms; /* by this proxy */
     int64_t stored_ms;
 } records[EVENT_COUNT] = {
-    [EVENT_SCRIPT] = {"script"},
-    [EVENT_READS_THINNED] = {"reads-thinned"},
-    [EVENT_READS_LOST] = {"reads-lost"},
-    [EVENT_CLOCKS_TRUSTED] = {"clocks-trusted"},
+    [EVENT_SCRIPT] = {.name = "script"},
+    [EVENT_READS_THINNED] = {.name = "reads-thinned"},
+    [EVENT_READS_LOST] = {.name = "reads-lost"},
+    [EVENT_CLOCKS_TRUSTED] = {.name = "clocks-trusted"},
 };
 
 static void read_times(void)

@@ -23,7 +23,7 @@ struct use_rules {
 
 void last_use_start(void);
 /* Call it again whenever the rules have changed. */
-void last_use_follow_rules(struct use_rules rules);
+void last_use_follow_rules(struct use_rules followed);
 /* The longest duration of those rules, or 0. */
 int64_t last_use_longest_rule_ms(void);
 

@@ -34,7 +34,7 @@ struct subcommand {
 };
 
 /* Copies the rows. HELP lists them in the order of these calls. */
-void verb_add(const char *verb, const struct subcommand *rows, size_t count);
+void verb_add(const char *name, const struct subcommand *rows, size_t count);
 
 /* Whether the client is signed in as the proxy's own user, and so gains nothing by the proxy's rights. */
 bool verb_is_trusted(const struct request *request);
