@@ -21,9 +21,9 @@ local function judge(jobs, name, answered, answer)
     if answered and not answer then
         note(jobs, "forbids the proxy's user " .. name)
         rights[#rights + 1] = '+' .. string.gsub(string.lower(name), ' ', '|')
-    elseif not answered and string.find(type(answer) == 'table' and answer.err or
-        answer, 'Invalid command') then
-        note(jobs, 'has no command ' .. name)
+    elseif not answered then
+        local message = type(answer) == 'table' and answer.err or tostring(answer)
+        if string.find(message, 'Invalid command') then note(jobs, 'has no command ' .. name) end
     end
 end
 

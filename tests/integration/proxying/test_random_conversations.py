@@ -12,7 +12,7 @@ COMMANDS = """
     SWAPDB 0 1; MOVE k 1; COPY k kc DB 1; NOSUCH; GET; ACL WHOAMI;
     EVAL "return redis.call('SET', KEYS[1], 1)" 1 k
 """.split(";")
-# Queued in a transaction, these are among the differences that docs/compatibility.md names.
+# Queued in a transaction, these are among the differences that docs/clients.md names.
 OUTSIDE_TRANSACTIONS = [
     "AUTH app pw", "HELLO 3 AUTH app pw", "CLIENT REPLY OFF", "CLIENT REPLY ON", "CLIENT REPLY SKIP"]
 
