@@ -16,7 +16,8 @@ def connect(mode, port, **options):
     if mode == "sentinel":
         sentinel = redis.Sentinel([(HOST, port)], password=PASSWORD, **options)
         return sentinel.master_for("main"), sentinel.slave_for("main")
-    client = (redis.RedisCluster if mode == "cluster" else redis.Redis)(HOST, port, password=PASSWORD, **options)
+    kind = redis.RedisCluster if mode == "cluster" else redis.Redis
+    client = kind(HOST, port, password=PASSWORD, **options)
     return client, client
 
 
@@ -32,7 +33,8 @@ def work(name, writer, reader, round_number):
 
 def main(mode, port, name):
     protocols = [{}, {"protocol": 3}] if redis.VERSION >= (5,) else [{}]
-    users = [(f"{name}{index}", *connect(mode, int(port), **options)) for index, options in enumerate(protocols)]
+    users = [(f"{name}{index}", *connect(mode, int(port), **options))
+             for index, options in enumerate(protocols)]
     for user in users:
         work(*user, 1)
     print("connected", flush=True)

@@ -84,8 +84,8 @@ def attempt(options, unit, proxied, skipped):
         server = start_server(options, folder, proxied, servers)
         events = Path(folder, "events")
         events.touch()
-        command = ["tclsh", Path(__file__).with_name("run_unit.tcl"), str(server.port), mode_of(options), unit,
-                   events]
+        command = ["tclsh", Path(__file__).with_name("run_unit.tcl"), str(server.port), mode_of(options),
+                   unit, events]
         runner = subprocess.Popen(command + skipped, cwd=options.suite, start_new_session=True,
                                   stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         ended = wait_while_it_reports(runner, events, options.patience)

@@ -86,14 +86,14 @@ struct client {
     enum client_state state;
     bool backlogged;  /* there is input that could not start yet */
     bool has_hung_up; /* its end has arrived, behind input that is not being read */
+    bool is_waiting;  /* some of its requests are waiting for Redis, and a timer runs for them */
 
     struct request *queue;
-    enum pipeline pipeline;
     size_t queued;
     size_t unsent, trailing; /* requests in those states: see request.h */
-    bool is_waiting;         /* some are waiting for Redis, and a timer runs for them */
-    unsigned inline_verbs;   /* at the end of the queue */
     struct routing routing;
+    enum pipeline pipeline;
+    unsigned inline_verbs; /* at the end of the queue */
 
     /* See "Keeping bounded" below */
     size_t queued_bytes, set_aside_bytes, reply_bytes, usual_reply_size;
@@ -102,11 +102,11 @@ struct client {
     enum auth_state auth;
     struct buffer refusal; /* why that could not be checked just now */
     struct session *session;
-    enum reply_mode reply_mode;
     struct transaction transaction;
-    bool has_written;
+    enum reply_mode reply_mode;
     enum expectation expects;
     struct buffer sentinel_events; /* that it has subscribed to before signing in */
+    bool has_written;
     bool no_touch; /* by CLIENT NO-TOUCH, it has asked that its commands do not count as use */
     char *name, *library_name, *library_version;
 

@@ -45,7 +45,8 @@ def test_the_master_is_the_proxy_and_errors_are_a_sentinels(proxy, group, protoc
     assert [master["ip"], master["port"], master["flags"]] == [*address_of(proxy), b"master"]
     assert master.keys() == as_dict(real("SENTINEL", "MASTER", "main")).keys()
     assert list(map(as_dict, client("SENTINEL", "MASTERS"))) == [master]
-    assert client.pipeline(("SENTINEL", what, "main") for what in ("REPLICAS", "SLAVES", "SENTINELS")) == [[]] * 3
+    for what in "REPLICAS", "SLAVES", "SENTINELS":
+        assert client("SENTINEL", what, "main") == []
     for what in "GET-MASTER-ADDR-BY-NAME", "MASTER", "REPLICAS":
         assert client.frame("SENTINEL", what, "other") == real.frame("SENTINEL", what, "other")
     for words in commands("FAILOVER main; REMOVE main; SET main quorum 2; CONFIG GET *"):
@@ -116,8 +117,8 @@ def test_as_jedis_connects(proxy):
 def test_as_lettuce_connects(proxy):
     sentinel, events = proxy.connect(), proxy.connect()
     hello, _, address, master, replicas = assert_all_succeed(
-        sentinel, "HELLO 3 SETNAME app; CLIENT SETINFO lib-name Lettuce; SENTINEL get-master-addr-by-name main;"
-        "SENTINEL MASTER main; SENTINEL REPLICAS main")
+        sentinel, "HELLO 3 SETNAME app; CLIENT SETINFO lib-name Lettuce;"
+        "SENTINEL get-master-addr-by-name main; SENTINEL MASTER main; SENTINEL REPLICAS main")
     assert (hello[b"mode"], hello[b"proto"], type(hello[b"id"])) == (b"sentinel", 3, int)
     assert (address, [master[b"ip"], master[b"port"]], replicas) == (address_of(proxy), address_of(proxy), [])
     assert assert_all_succeed(events, "HELLO 3; PSUBSCRIBE *")[1] == Push([b"psubscribe", b"*", 1])
@@ -131,7 +132,8 @@ def kind_for_stackexchange(client, *, wants_sentinel=False):
     questions = "SENTINEL MASTERS; INFO replication; INFO server"
     if not wants_sentinel:
         questions = (f"CLIENT SETNAME host; CLIENT SETINFO lib-name SE.Redis; CLIENT ID; CONFIG GET timeout;"
-                     f"CONFIG GET replica-read-only; CONFIG GET databases; {questions}; CLUSTER NODES; ECHO id")
+                     f"CONFIG GET replica-read-only; CONFIG GET databases; {questions};"
+                     "CLUSTER NODES; ECHO id")
     for words, reply in zip(commands(questions), client.pipeline(commands(questions))):
         if words[0] in ("SENTINEL", "CLUSTER") and not isinstance(reply, Error):
             kind = words[0].lower()
@@ -145,7 +147,8 @@ def test_as_stackexchange_connects(proxy, password):
     sentinel, data = proxy.connect(password=password), proxy.connect(password="pw")
     assert kind_for_stackexchange(sentinel, wants_sentinel=True) == "sentinel"
     assert_all_succeed(sentinel, "PING; SENTINEL get-master-addr-by-name main; SENTINEL replicas main")
-    assert_all_succeed(proxy.connect(password=password), "SUBSCRIBE +switch-master; SUBSCRIBE +sentinel; PING")
+    events = proxy.connect(password=password)
+    assert_all_succeed(events, "SUBSCRIBE +switch-master; SUBSCRIBE +sentinel; PING")
     assert (kind_for_stackexchange(data), data("ROLE")[0]) == ("standalone", b"master")
 
 
@@ -157,7 +160,8 @@ def test_stackexchange_stays_a_standalone_client_in_front_of_a_cluster(cluster, 
 
 def test_as_the_cluster_clients_of_jedis_and_lettuce_connect(cluster, start_proxy):
     proxy = start_proxy(cluster)
-    [(first, last, master)] = assert_all_succeed(proxy.connect(), "CLIENT SETNAME app; CLUSTER SLOTS; READONLY")[1]
+    replies = assert_all_succeed(proxy.connect(), "CLIENT SETNAME app; CLUSTER SLOTS; READONLY")
+    [(first, last, master)] = replies[1]
     assert (first, last, master[:2]) == (0, 16383, [LOOPBACK.encode(), proxy.port])
     _, _, nodes, info = assert_all_succeed(
         proxy.connect(), "HELLO 3; CLIENT SETNAME lettuce#ClusterTopologyRefresh; CLUSTER NODES; INFO")

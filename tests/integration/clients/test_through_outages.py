@@ -20,7 +20,7 @@ if "GO_CLIENT" in os.environ:
 
 @contextlib.contextmanager
 def working_without(server, proxy, *modes, save=False):
-    """Has the libraries start their second round while the server is down, and the block then bring it back."""
+    """The libraries start their second round while the server is down. The block brings it back."""
     with contextlib.ExitStack() as stack:
         programs = [
             stack.enter_context(subprocess.Popen(

@@ -91,7 +91,8 @@ def test_latency_histograms_add_up(proxy, cluster, tags, protocol):
     client = proxy.connect(protocol=protocol)
     client("CONFIG", "RESETSTAT")
     for number, tag in enumerate(tags):
-        client.pipeline([("SETRANGE", tag, 1000 ** number, "x"), ("STRLEN", tag), ("STRLEN", tag)][number % 2:])
+        writes = [("SETRANGE", tag, 1000 ** number, "x")] if number != 1 else []
+        client.pipeline([*writes, ("STRLEN", tag), ("STRLEN", tag)])
     merged = as_dict(client("LATENCY", "HISTOGRAM", "strlen", "setrange", "lpop"))
     assert {name: as_dict(entry)["calls"] for name, entry in merged.items()} == {"setrange": 2, "strlen": 6}
     for name, entry in merged.items():
@@ -99,9 +100,9 @@ def test_latency_histograms_add_up(proxy, cluster, tags, protocol):
                  for part in master.connect(protocol=3)("LATENCY", "HISTOGRAM", name).values()]
         buckets = as_dict(entry)["histogram_usec"]
         pairs = list(buckets.items() if protocol == 3 else zip(buckets[::2], buckets[1::2]))
-        assert pairs == [
-            (bound, sum(max((calls for own, calls in part.items() if own <= bound), default=0) for part in parts))
-            for bound in sorted(set().union(*parts))]
+        assert [bound for bound, _ in pairs] == sorted(set().union(*parts))
+        for bound, calls in pairs:
+            assert calls == sum(max([0, *(part[own] for own in part if own <= bound)]) for part in parts)
 
 
 def test_debug_finds_a_key_on_any_master(client, tags):
@@ -263,7 +264,8 @@ def test_the_counts_in_info_cover_every_master(proxy, client, cluster, tags):
         proxy.connect().send("BLPOP", f"{tag}empty", 0)
         client.pipeline([("SET", tag, 1, "EX", 1000), ("STRLEN", tag), ("LPOP", tag)])
     client("GETDEL", tags[2] + "none")
-    info = wait_until(lambda: (info := parse_info(client("INFO", "everything")))["blocked_clients"] == 2 and info)
+    info = wait_until(
+        lambda: (info := parse_info(client("INFO", "everything")))["blocked_clients"] == 2 and info)
     assert info["errorstat_WRONGTYPE"] == "count=2"
     assert info["cmdstat_lpop"].endswith(",failed_calls=2") and info["cmdstat_getdel"].startswith("calls=1,")
     strlen = dict(field.split("=") for field in info["cmdstat_strlen"].split(","))

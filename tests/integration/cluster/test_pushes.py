@@ -81,7 +81,8 @@ def test_a_resp3_client_gets_redirected_invalidations_without_subscribing(proxy,
 
 
 def test_tracking_and_notifications_outlast_a_change_of_protocol_and_user(proxy, cluster, tags):
-    user, writer, reader = add_user(cluster, "reader", "~*", "&*", "+@all", "-set"), proxy.connect(), proxy.connect()
+    user = add_user(cluster, "reader", "~*", "&*", "+@all", "-set")
+    writer, reader = proxy.connect(), proxy.connect()
     reader("CLIENT", "TRACKING", "ON")
     reader("HELLO", 3)
     reader("SUBSCRIBE", "__keyspace@0__:none")
@@ -90,7 +91,7 @@ def test_tracking_and_notifications_outlast_a_change_of_protocol_and_user(proxy,
         assert reader("GET", tag) is None and reader.error("SET", tag, 0).startswith("NOPERM")
         writer("SET", tag, 1)
         assert reader.read() == [b"invalidate", [tag.encode()]]
-    assert [master.call("PUBSUB", "NUMSUB", "__keyspace@0__:none")[1] for master in cluster.masters] == [1] * 3
+    assert all(master.call("PUBSUB", "NUMSUB", "__keyspace@0__:none")[1] == 1 for master in cluster.masters)
 
 
 def test_opting_out_holds_for_one_command_only(proxy, tags):

@@ -32,7 +32,8 @@ def test_it_costs_no_new_connection_and_leaves_none_in_a_transaction(proxy, clie
 
     run_on_each_master(1)
     connects = run_on_each_master(2)
-    assert [run_on_each_master(count) for count in range(3, 20)][-1] <= connects + 3  # the proxy's own may open
+    later = [run_on_each_master(count) for count in range(3, 20)]
+    assert later[-1] <= connects + 3  # one of the proxy's own to each master may have opened since
     assert not [each for master in cluster.masters for each in master.clients() if "x" in each["flags"]]
 
 

@@ -84,7 +84,7 @@ def test_writes_wait_in_order_for_sentinel_to_replace_a_dead_master(start_sentin
     assert group.replicas[0].connect(db=1)("LLEN", "list") == 3000
 
 
-def test_in_a_cluster_only_the_dead_masters_commands_wait_and_they_follow_its_slots(start_cluster, start_proxy):
+def test_in_a_cluster_only_the_dead_masters_commands_wait_and_follow_its_slots(start_cluster, start_proxy):
     cluster = start_cluster(masters=2, replicas=1, cluster_node_timeout=60_000)
     dead, living = (f"app:{cluster.tag_on(master)}" for master in cluster.masters)
     app = add_app_user(cluster)
