@@ -47,7 +47,8 @@ struct use_terms {
 enum use_elsewhere {
     USE_NONE,
     USE_ON_REPLICA,
-    USE_IN_USE, /* it was read during a save, or a reader is blocked on it */
+    USE_UNKNOWN, /* a replica has loaded it too lately to know */
+    USE_IN_USE,  /* it was read during a save, or a reader is blocked on it */
 };
 
 struct limits {

@@ -139,7 +139,7 @@ static void recognise_queues(void *context)
 
 static void ask_replicas(struct walk *walk)
 {
-    use_ask(walk->node, walk->db, &walk->step.carried, recognise_queues, walk);
+    use_ask(walk->node, walk->db, &walk->step.carried, READ_TO_REPORT, recognise_queues, walk);
 }
 
 static void on_measured(struct walk *walk, const redisReply *reply)

@@ -40,7 +40,7 @@ static const struct {
         {"doubted-stamp", "that a write without a stamp may have changed (see TRUST-STAMPS)",
          "It was used after its stamp, and a write could have gone unstamped since. TRUST-STAMPS "
          "in its rule would let it go."},
-    [KEPT_IDLE_CLOCK] = {"idle-clock", "whose last use is not known",
+    [KEPT_IDLE_CLOCK] = {"idle-clock", "whose last use is not known (LCN PLAN says why)",
                          "Neither Redis's idle clock nor a record says when it was last used."},
     [KEPT_ON_REPLICA] = {"read-on-replica", "read on a replica", "It has been read on a replica."},
     [KEPT_IN_USE] = {"in-use", "in use", "A client is waiting on it, or has just read it."},
@@ -60,7 +60,11 @@ static int64_t rehearsed_keys;
 
 enum kept_reason kept_for_use(enum use_elsewhere use)
 {
-    return use == USE_ON_REPLICA ? KEPT_ON_REPLICA : use == USE_IN_USE ? KEPT_IN_USE : KEPT_NOT;
+    static const enum kept_reason of_use[] = {[USE_NONE] = KEPT_NOT,
+                                              [USE_ON_REPLICA] = KEPT_ON_REPLICA,
+                                              [USE_UNKNOWN] = KEPT_IDLE_CLOCK,
+                                              [USE_IN_USE] = KEPT_IN_USE};
+    return of_use[use];
 }
 
 const char *kept_name(enum kept_reason reason)

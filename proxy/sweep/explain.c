@@ -277,7 +277,7 @@ static void on_judged(void *context, const redisReply *reply)
     inquiry->idle_seconds = field_of(inquiry, reply, EXPLAIN_IDLE_SECONDS);
     inquiry->shares_clock = field_of(inquiry, reply, EXPLAIN_SHARES_CLOCK) == 1;
     inquiry->used_ms = field_of(inquiry, reply, EXPLAIN_USED_MS);
-    use_ask(inquiry->judge.node, inquiry->judge.db, &inquiry->row, on_use_known, inquiry);
+    use_ask(inquiry->judge.node, inquiry->judge.db, &inquiry->row, READ_TO_JUDGE, on_use_known, inquiry);
 }
 
 static void ask_about_key(struct inquiry *inquiry)

@@ -79,7 +79,7 @@ static void on_queues_known(void *context, const char *error)
     if (error)
         walk_fail(walk, error);
     else if (use_matters(keys))
-        use_ask(walk->node, walk->db, keys, on_use_known, walk);
+        use_ask(walk->node, walk->db, keys, READ_TO_JUDGE, on_use_known, walk);
     else
         proposal_of(walk)->rehearsed(walk);
 }

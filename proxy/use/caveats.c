@@ -169,9 +169,10 @@ static void add_replica_caveats(struct caveats *caveats, int64_t duration_ms)
     if (is_within(loaded_ms, duration_ms) && loaded_ms > event_time_ms(EVENT_CLOCKS_TRUSTED)) {
         buffer_printf(&caveats->text, "The replica at %s loaded its keys at ", youngest->name);
         holds_write_date(loaded_ms, &caveats->text);
-        end_caveat(caveats,
-                   " and knows of no earlier reads, so keys without a stored last use count as used then. "
-                   "If no client read from a replica before, LCN RESUME idle-clock lifts that.");
+        end_caveat(
+            caveats,
+            " and knows of no earlier reads, so a sweep takes keys without a stored last use for used then. "
+            "If no client read from a replica before, LCN RESUME idle-clock lifts that.");
     }
     if (problem_of_replica(NULL)) {
         buffer_printf(&caveats->text,

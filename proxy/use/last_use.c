@@ -301,7 +301,7 @@ static void on_replicas_asked(void *context)
 
 static void ask_replicas(struct walk *walk)
 {
-    replicas_ask(walk->node, walk->db, &walk->step.carried, true, on_replicas_asked, walk);
+    replicas_ask(walk->node, walk->db, &walk->step.carried, READ_TO_COPY, on_replicas_asked, walk);
 }
 
 static void on_master_asked(struct walk *walk, const redisReply *reply)

@@ -353,9 +353,14 @@ static void allow_reads(struct survey *survey, struct node *replica)
     ask(replica, &(struct control_call){.words = WORDS("READONLY")}, on_page, page);
 }
 
-static void ask_replica(struct survey *survey, struct node *replica, int db, bool for_copying)
+static void ask_replica(struct survey *survey, struct node *replica, int db, enum replica_reading reading)
 {
-    struct use_terms terms = (for_copying ? idle_clock_terms_for_copying : idle_clock_terms)(replica, db);
+    struct use_terms terms =
+        (reading == READ_TO_COPY ? idle_clock_terms_for_copying : idle_clock_terms)(replica, db);
+    if (reading == READ_TO_REPORT) {
+        terms.blind_ms = terms.recorded_blind_ms = 0;
+        terms.load_counts = LOAD_COUNTS_NEVER;
+    }
     struct batch rest = {0};
     for (size_t i = 0; i < survey->keys->count; i++) {
         struct row *row = batch_add(&rest, survey->keys->at[i].key);
@@ -377,13 +382,13 @@ static void on_surveyed(struct gather *gather)
     free(survey);
 }
 
-void replicas_ask(struct node *master, int db, struct batch *keys, bool for_copying, replicas_done done,
-                  void *context)
+void replicas_ask(struct node *master, int db, struct batch *keys, enum replica_reading reading,
+                  replicas_done done, void *context)
 {
     struct survey *survey = alloc_zeroed(sizeof *survey);
     *survey = (struct survey){master, keys, .done = done, .context = context};
     gather_begin(&survey->gather, on_surveyed);
     for (size_t i = 0; i < replicas_count(master) && keys->count > 0; i++)
-        ask_replica(survey, replicas_at(master, i), db, for_copying);
+        ask_replica(survey, replicas_at(master, i), db, reading);
     gather_end(&survey->gather);
 }

@@ -21,10 +21,15 @@ struct node *replicas_at(struct node *master, size_t index);
 /* NULL, or a sentence that names one which cannot be asked, the cause and the remedy. */
 const char *replicas_problem(struct node *master);
 
-/* Raises each row's used_ms to the latest time at which it may have been used on a replica. With
- * `for_copying`, to the time that is to be stored. A replica that fails becomes the master's problem. */
-void replicas_ask(struct node *master, int db, struct batch *keys, bool for_copying, replicas_done done,
-                  void *context);
+enum replica_reading {
+    READ_TO_JUDGE,  /* the latest time at which the key may have been used there */
+    READ_TO_COPY,   /* the time that is to be stored */
+    READ_TO_REPORT, /* only reads that the replica has seen, whatever came before it loaded its keys */
+};
+
+/* Raises each row's used_ms to what its replicas say. One that fails becomes the master's problem. */
+void replicas_ask(struct node *master, int db, struct batch *keys, enum replica_reading reading,
+                  replicas_done done, void *context);
 
 /* survey.lua, which the same question to a master takes. */
 extern struct script survey_script;

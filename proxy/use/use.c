@@ -176,15 +176,25 @@ bool use_matters(const struct batch *keys)
     return false;
 }
 
+/* A time up to this may only be when a replica loaded the key. */
+static int64_t last_load_ms(struct node *master)
+{
+    int64_t latest_ms = 0;
+    for (size_t i = 0; i < replicas_count(master); i++)
+        latest_ms = MAX(latest_ms, idle_clock_broken_at_ms(replicas_at(master, i)) + 1000);
+    return latest_ms;
+}
+
 static void mark_rows(const struct question *question)
 {
-    int64_t now_ms = shared_now_ms();
-    for (struct row *row = question->keys->at; row < question->keys->at + question->keys->count; row++) {
+    int64_t now_ms = shared_now_ms(), loaded_ms = last_load_ms(question->master);
+    for (size_t i = 0; i < question->keys->count; i++) {
+        struct row *row = &question->keys->at[i];
         bool is_owed = reads_is_owed(question->db, row->key);
-        row->use = row->limits.unused_ms == 0                      ? USE_NONE
-                   : is_owed                                       ? USE_IN_USE
-                   : row->used_ms > now_ms - row->limits.unused_ms ? USE_ON_REPLICA
-                                                                   : USE_NONE;
+        if (row->limits.unused_ms == 0 || (!is_owed && row->used_ms <= now_ms - row->limits.unused_ms))
+            row->use = USE_NONE;
+        else
+            row->use = is_owed ? USE_IN_USE : row->used_ms > loaded_ms ? USE_ON_REPLICA : USE_UNKNOWN;
         row->used_ms = is_owed ? now_ms : MIN(row->used_ms, now_ms);
     }
 }
@@ -213,7 +223,8 @@ static void on_replicas_asked(void *context)
         question.done(question.context);
 }
 
-void use_ask(struct node *master, int db, struct batch *keys, loop_callback done, void *context)
+void use_ask(struct node *master, int db, struct batch *keys, enum replica_reading reading,
+             loop_callback done, void *context)
 {
     if (replicas_count(master) == 0 && !reads_owes_any()) {
         done(context);
@@ -221,7 +232,7 @@ void use_ask(struct node *master, int db, struct batch *keys, loop_callback done
     }
     struct question *question = alloc_zeroed(sizeof *question);
     *question = (struct question){master, db, keys, .done = done, .context = context};
-    replicas_ask(master, db, keys, false, on_replicas_asked, question);
+    replicas_ask(master, db, keys, reading, on_replicas_asked, question);
 }
 
 static void look_for(struct question *question);
@@ -256,7 +267,7 @@ static void on_looked(void *context, const char *error)
         holds_note_awaiting_save(true);
         loop_after(SAVE_POLL_US, on_save_awaited, question);
     } else {
-        replicas_ask(walk->node, walk->db, question->keys, false, on_replicas_asked, question);
+        replicas_ask(walk->node, walk->db, question->keys, READ_TO_JUDGE, on_replicas_asked, question);
     }
 }
 

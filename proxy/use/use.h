@@ -16,6 +16,7 @@
 #pragma once
 
 #include "pass/walk.h"
+#include "use/replicas.h"
 
 void use_start(void);
 /* Periodic, and before keys are judged: counts the streams that blocked readers wait on as used now. The keys
@@ -33,7 +34,8 @@ void use_add_terms(struct limits *limits, struct node *master, int db, struct sl
 bool use_matters(const struct batch *keys);
 /* Both raise each row's `used_ms`, set its `use` by its limits, and may go on before they return.
  * This one is for looking, and does without a replica that cannot be asked. */
-void use_ask(struct node *master, int db, struct batch *keys, loop_callback done, void *context);
+void use_ask(struct node *master, int db, struct batch *keys, enum replica_reading reading,
+             loop_callback done, void *context);
 /* This one comes before each delete, whatever the limits, which must then be completed anew. It fails the
  * step if a replica cannot be asked, and may wait for a save to end. */
 void use_confirm(struct walk *walk, struct batch *keys, walk_action then);

@@ -112,7 +112,10 @@ def test_a_replica_knows_of_no_read_before_it_loaded_its_keys(start_proxy, start
     create_idle(redis, ["read", "unread"], OLD)
     replica = start_replica(start_redis, redis, maxmemory_policy=policy)
     client = settled(start_proxy(redis))
-    assert sweep(client) == 0 and "loaded its keys" in plan(client, "*", *UNUSED)["notes"]
+    found = plan(client, "*", *UNUSED)
+    assert sweep(client) == 0 and found["kept"] == {"idle-clock": 2} and "loaded its keys" in found["notes"]
+    report = json.loads(client("LCN", "REPORT", *UNUSED, "JSON"))
+    assert report["keys"] == 2 and any("loaded its keys" in caveat for caveat in report["caveats"])
     next_second()
     replica.call("GET", "read")
     client("LCN", "RESUME", "idle-clock")
