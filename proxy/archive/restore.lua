@@ -75,5 +75,6 @@ if not is_dry and #restored > 0 then
     for i = 1, #stamped do values[i] = stamp end
     renew_stamps(stamps, stamped, values, memory)
 end
+if spare < math.huge then collect_garbage(memory) end
 counts[RESTORED_KEYS + 1], counts[RESTORED_FAILURE + 1] = restored, failure
 return counts

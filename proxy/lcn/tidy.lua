@@ -134,11 +134,15 @@ local function give_back(page, from_ms)
     return entries + #young
 end
 
-local pages = read_pages()
-local from_ms = drops_youngest and youngest_from_ms(pages)
-for _, page in ipairs(pages) do
-    local removed = from_ms and give_back(page, from_ms) or tidy(page)
-    if removed > 0 then compact(page.stamps, removed) end
+local function go_through(pages)
+    local from_ms = drops_youngest and youngest_from_ms(pages)
+    for _, page in ipairs(pages) do
+        local removed = from_ms and give_back(page, from_ms) or tidy(page)
+        if removed > 0 then compact(page.stamps, removed) end
+    end
 end
+
+go_through(read_pages())
+if is_short then collect_garbage('0 0 0') end
 return {hashes_done, cursor, checked, name_bytes, cleared, packed, given_back, loose_gone, stamps_gone,
     bytes_freed, oldest_ms}

@@ -27,7 +27,8 @@
 enum {
     MEASURE_EVERY_US = 10 * MILLISECOND_US, /* while writes flow; about 0.3% of Redis's time */
     FRESH_FOR_US = 3 * MEASURE_EVERY_US,
-    KEY_BYTES = 200,          /* that a new key and its stamp take beyond their bytes in the command */
+    KEY_BYTES = 200, /* that a new key and its stamp take beyond their bytes in the command */
+    GARBAGE_BYTES = 768 << 10,
     FEWEST_TO_GIVE = 4096,    /* bytes; less is not worth holding a write up for */
     LEAST_GROWTH = 64 * 1024, /* less is the breathing of buffers */
     LOOK_AHEAD_US =
@@ -78,6 +79,17 @@ static int64_t mark(const struct memory *memory, int percent)
     return memory->most / 100 * percent;
 }
 
+/* From 7.4 on, Redis counts the garbage of scripts as used memory. On a small server a share of maxmemory is
+ * too little for that, so stamps are given back sooner there. */
+static int64_t giving_mark(const struct memory *memory, int percent)
+{
+    const struct server_facts *server = facts_of(memory->node);
+    if (server->major_version < 8 && !strstr(server->version, " 7.4."))
+        return mark(memory, percent);
+    int64_t sooner = MAX(GARBAGE_BYTES - mark(memory, 100 - GIVING_BACK_PERCENT), 0);
+    return mark(memory, percent) - MIN(sooner, mark(memory, GIVEN_BACK_PERCENT - STAMPS_END_PERCENT));
+}
+
 static int64_t estimate(const struct memory *memory)
 {
     return memory->used + memory->landed + memory->claimed;
@@ -105,7 +117,7 @@ static bool has_stamps_to_give(const struct memory *memory)
 static bool is_past(const struct memory *memory, int percent)
 {
     int64_t next_write = memory->waiting ? memory->waiting->bytes : 0;
-    return has_stamps_to_give(memory) && memory->used + next_write > mark(memory, percent);
+    return has_stamps_to_give(memory) && memory->used + next_write > giving_mark(memory, percent);
 }
 
 /* Measuring */
@@ -119,7 +131,7 @@ static void read_trend(struct memory *memory)
         return;
     bool is_growing = memory->trend_us && growth > LEAST_GROWTH;
     if (is_growing &&
-        memory->used + growth * (LOOK_AHEAD_US / elapsed_us) > mark(memory, GIVING_BACK_PERCENT))
+        memory->used + growth * (LOOK_AHEAD_US / elapsed_us) > giving_mark(memory, GIVING_BACK_PERCENT))
         memory->follow_until_us = loop_now_us() + FOLLOW_FOR_US;
     memory->trend_used = memory->used;
     memory->trend_us = loop_now_us();
@@ -176,7 +188,7 @@ void stamp_memory_note_growth(struct node *node, int64_t bytes)
 {
     struct memory *memory = memory_of(node);
     memory->landed += bytes;
-    int64_t room = mark(memory, GIVING_BACK_PERCENT) - memory->used;
+    int64_t room = giving_mark(memory, GIVING_BACK_PERCENT) - memory->used;
     if (loop_now_us() - memory->measured_us >= MEASURE_EVERY_US ||
         (memory->landed > room / 4 && has_stamps_to_give(memory)))
         measure(memory);
@@ -186,7 +198,8 @@ void stamp_memory_note_growth(struct node *node, int64_t bytes)
 
 static bool fits(const struct memory *memory, int64_t bytes)
 {
-    return estimate(memory) + bytes <= mark(memory, GIVING_BACK_PERCENT) || !has_stamps_to_give(memory);
+    return estimate(memory) + bytes <= giving_mark(memory, GIVING_BACK_PERCENT) ||
+           !has_stamps_to_give(memory);
 }
 
 static void grant_first(struct memory *memory)

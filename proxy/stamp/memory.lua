@@ -27,6 +27,14 @@ local function spare_bytes(memory, percent)
     return seen.most > 0 and seen.most * percent / 100 - seen.used or math.huge
 end
 
+-- From 7.4 on, Redis counts a script's garbage as used memory, for which a small and nearly full one has no
+-- room. Call this last, with nothing large in any local.
+local function collect_garbage(memory)
+    if read_memory(memory).most > 2 ^ 26 or spare_bytes(memory, ROOM_SHORT_PERCENT) > 0 then return end
+    for i = #ARGV, 1, -1 do ARGV[i] = nil end
+    collectgarbage()
+end
+
 -- Whether stamps or last uses of that size may be added. If so, they are counted.
 local function take_stamp_room(memory, bytes)
     local seen = read_memory(memory)

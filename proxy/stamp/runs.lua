@@ -81,7 +81,10 @@ local function stamp_runs()
     local memory, floor, counter = table.remove(ARGV), tonumber(table.remove(ARGV)), table.remove(ARGV)
     local lists, writes = read_runs(table.remove(ARGV))
     local unstampable = count_unstampable(lists, memory)
-    if unstampable then return {0, 0, 0, unstampable, 0} end
+    if unstampable then
+        collect_garbage(memory)
+        return {0, 0, 0, unstampable, 0}
+    end
     local new, withheld, first, is_full, failure = 0, 0, 1, false, nil
     if writes > 0 then first, is_full = number_writes(counter, floor, writes) end
     -- One list that fails must not keep the others from being stamped ahead of their writes.

@@ -46,6 +46,7 @@ struct watch {
         COUNT_KNOWN,
     } state;
     struct count count;
+    int64_t full_syncs;   /* sync_full at that count */
     int64_t own_connects; /* node->connects at that count */
     int64_t listed_us, stored_us;
     bool is_refused, has_other_proxies;
@@ -306,6 +307,13 @@ void bypass_see_clients(struct node *master, const redisReply *list, struct slic
     int64_t connections = info_integer(info, "total_connections_received");
     int64_t brief = connections - watch->count.connections - listing.new_clients;
     int64_t own_brief = master->connects - watch->own_connects - own_open(master, watch->own_connects);
+    /* From Redis 8 on, a replica fetches its dump over a connection of its own. */
+    int64_t full_syncs = info_integer(info, "sync_full");
+    if (watch->state == COUNT_KNOWN &&
+        slice_starts_with(slice_of(facts_of(master)->version), SLICE("redis")) &&
+        facts_of(master)->major_version >= 8)
+        brief -= full_syncs - watch->full_syncs;
+    watch->full_syncs = full_syncs;
     bool has_client_left = brief > own_brief || listing.old_direct < watch->count.direct ||
                            connections < watch->count.connections;
     if (has_client_left && watch->state != COUNT_SKIPPED)

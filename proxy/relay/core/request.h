@@ -129,7 +129,7 @@ static inline void request_move(struct request *request, enum request_state stat
         [REQUEST_WAITING] = TO(HANDLING),
         [REQUEST_PAUSED] = TO(CHECKING) | TO(READY) | TO(HANDLING),
         [REQUEST_CHECKING] = TO(STAMPING) | TO(READY) | TO(WAITING),
-        [REQUEST_STAMPING] = TO(READY) | TO(WAITING),
+        [REQUEST_STAMPING] = TO(CHECKING) | TO(READY) | TO(WAITING),
         [REQUEST_READY] = TO(SENT) | TO(HANDLING),
         [REQUEST_TRAILING] = TO(SENT) | TO(HANDLING),
         [REQUEST_SENT] = TO(HANDLING),

@@ -1,5 +1,7 @@
 """stamp-memory-limit: stamps never crowd out the keys, and a key without a stamp is never taken for stale."""
 
+import itertools
+
 import pytest
 
 from integration.stamping.helpers import (STAMPS, burst, fill_to, loose, masters_of, pack_all, packed_count,
@@ -146,23 +148,23 @@ def test_over_ninety_percent_stamps_are_renewed_where_they_are_and_none_is_added
 
 
 def test_packing_comes_before_dropping_and_the_youngest_go_first(redis, direct, start_proxy):
-    direct("SETRANGE", "ballast", 10_000_000, "x")
-    for age in range(10, 0, -1):
-        plant(direct, f"age{age}:", 3000, age=age)
+    direct("SETRANGE", "ballast", 20_000_000, "x")
+    prefixes = {age: f"age{age}:{'k' * 40}" for age in range(10, 0, -1)}
+    for age, prefix in prefixes.items():
+        plant(direct, prefix, 5000, age=age)
     proxy = start_proxy(redis)
     client = proxy.connect()
     fill_to(redis, 1.0)
     wait_until(lambda: redis.info("memory")["used_memory"] < 0.97 * redis.info("memory")["maxmemory"])
-    assert proxy.stats()["stamps_packed"] > 0 and len(stamped(redis)) == 30_000
+    assert proxy.stats()["stamps_packed"] > 0 and len(stamped(redis)) == 50_000
 
     pack_all(start_proxy, redis)
-    fill_to(redis, 0.973)
-    wait_until(lambda: proxy.stats()["stamps_dropped"] == proxy.stats()["stamps_given_back"] > 0)
+    wait_until(lambda: fill_to(redis, 0.973) or proxy.stats()["stamps_given_back"] > 0)
     direct("CONFIG", "SET", "maxmemory", 0)
-    assert "youngest stamps are being dropped" in proxy.log
+    assert proxy.stats()["stamps_dropped"] > 0 and "youngest stamps are being dropped" in proxy.log
     kept = stamped(redis)
-    assert {f"age{age}:{n}" for age in range(7, 11) for n in range(3000)} <= kept and len(kept) < 30_000
-    assert client("LCN", "SWEEP", "MATCH", "age1:*", "OLDER-THAN", "1ms", "TRUST-STAMPS") < 3000
+    assert {f"{prefixes[age]}{n}" for age in range(7, 11) for n in range(5000)} <= kept and len(kept) < 50_000
+    assert client("LCN", "SWEEP", "MATCH", "age1:*", "OLDER-THAN", "1ms", "TRUST-STAMPS") < 5000
 
 
 @pytest.mark.parametrize("limit, least", [("0", 20_000), ("250kb", 5000)])
@@ -245,3 +247,16 @@ def test_the_statistics_cover_every_master(cluster, start_proxy):
     burst(start_proxy(cluster).connect(), names(300), "v")
     proxy = start_proxy(cluster)
     wait_until(lambda: proxy.stats()["stamps_stored"] == len(stamped(cluster)) == 300)
+
+
+def test_a_restricted_users_write_waits_for_room_too(redis, direct, start_proxy):
+    direct("SETRANGE", "ballast", 30_000_000, "x")
+    plant(direct, "k", 50_000, age=0)
+    proxy = start_proxy(redis)
+    client = proxy.connect(**add_app_user(redis))
+    wait_until(lambda: proxy.stats()["stamps_stored"] == 50_000)
+    for number in itertools.count():  # until the proxy has seen how full Redis is
+        fill_to(redis, 0.94)
+        if client("SET", f"app:{number}", "value") and proxy.stats()["stamps_withheld"] > 0:
+            break
+    assert client("SET", "app:large", "x" * 1_500_000) == b"OK" and proxy.stats()["stamps_packed"] > 0

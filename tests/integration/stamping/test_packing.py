@@ -69,13 +69,14 @@ def test_no_stamp_removes_the_packed_stamp_with_the_loose_one(servers, start_pro
 
 
 def test_packing_works_with_memory_full_and_makes_room(redis, direct, start_proxy):
-    plant(direct, "k", 20_000, age=60)
+    prefix = "k" * 100  # so that packing frees more than the proxy takes
+    plant(direct, prefix, 20_000, age=60)
     client = start_proxy(redis).connect()
     fill_to(redis, 1.1)
     wait_until(lambda: direct.reply("SET", "new", 1) == b"OK")
     direct("CONFIG", "SET", "maxmemory", 0)
     assert client.pipeline(("LCN", "GET", key)
-                           for key in names("k", 20_000)[::50]) == list(range(1, 20_001, 50))
+                           for key in names(prefix, 20_000)[::50]) == list(range(1, 20_001, 50))
 
 
 def test_adopt_and_import_store_packed_stamps(servers, start_proxy):

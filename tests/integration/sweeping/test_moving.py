@@ -69,7 +69,7 @@ def test_a_move_to_a_cluster_keeps_ages_and_tasks(start_proxy, proxy, client, di
     direct("HDEL", "__lcnproxy:v1:stamps", "old:1")
     assert move(proxy, new_proxy).returncode == 0
     assert set(tasks_of(new)) == set(tasks) - {b"due"}
-    assert new("LCN", "SWEEP", "OLDER-THAN", "30d") == 28
+    assert new("LCN", "SWEEP", "OLDER-THAN", "30d", "TRUST-STAMPS") == 28
     assert new("EXISTS", "old:0", "old:1", "young", "unstamped") == 4
 
 

@@ -9,6 +9,7 @@ from integration.sweeping.helpers import DAY, create_idle, keys_of, names, plant
 from integration.undo.helpers import EVERYTHING, RESTORE, UNUSED, disk_stalled
 from support import wait_until
 from support.acl import add_proxy_user
+from support.versions import IS_VALKEY
 
 
 @pytest.fixture
@@ -151,7 +152,8 @@ def test_a_key_that_was_too_large_is_measured_again_only_once_it_has_changed(sta
         assert client(*EVERYTHING) == 0
         return calls(redis, "memory|usage") - before
 
-    assert [measurements(), measurements()] == [2, 1]
+    # Redis 8 knows the size of a list, so its first estimate is enough.
+    assert [measurements(), measurements()] == [2 if redis.version < (8, 4) or IS_VALKEY else 1, 1]
     client("RPOP", "large", 10)
     assert client(*EVERYTHING) == 1
 

@@ -150,7 +150,8 @@ def test_it_stops_before_redis_is_full_and_says_what_it_needs(redis, client, dir
     error = client.error(*RESTORE)
     left, megabytes = re.search(r"^OOM .* (\d+) more keys need about ([\d.]+) MB", error).groups()
     assert len(keys_of(direct, "swept*")) == count - int(left) and "FORCE" in error
-    assert redis.info()["evicted_keys"] == 0 and redis.info()["used_memory"] < most * 0.96
+    assert redis.info()["evicted_keys"] == 0
+    wait_until(lambda: redis.info()["used_memory"] < most * 0.96, "Redis to shrink the connection's buffers")
     assert client("SET", "live0", "y" * 1000) == b"OK" and float(megabytes) < 12
 
     direct("CONFIG", "SET", "maxmemory", most + int(float(megabytes) * 2**20 / 0.95))
