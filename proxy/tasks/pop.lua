@@ -4,7 +4,7 @@
 --#include "tasks/change.lua"
 -- Elements may be large, so they are read in pieces that start small.
 local MOST_BYTES, LARGEST_PIECE = 1024 * 1024, 32
-local MOST_DROPPED = 100
+local MOST_DROPPED, SMALLEST_BATCH = 100, 20
 local stamps, list = KEYS[#KEYS - 1], KEYS[#KEYS]
 
 local function pops_left()
@@ -45,11 +45,18 @@ local function read_copy(element)
         local readable, copy = pcall(cjson.decode, element)
         id = readable and copy.id
     end
-    if id then return id, tonumber(firing), tonumber(pushed) end
+    local serial = tonumber(pushed)
+    if id then return id, firing == pushed and serial or tonumber(firing), serial end
 end
 
--- On one server the tasks are within reach, so the worker's time starts with the pop. Adds the elements that
--- are not stale to `wanted`.
+local function is_awaited(record, firing, pushed)
+    local readable, queue, its_firing, its_pushed = pcall(latest_delivery, record)
+    return readable and queue == list and its_firing == firing and its_pushed == pushed
+end
+
+-- On one server the tasks are within reach, so the worker's time starts with the pop. That is a write for each
+-- task, which a batch without a lease is spared: as after BRPOP, a queue poll then starts the time of the few
+-- that are not yet acknowledged. Adds the elements that are not stale to `wanted`.
 local function take_all(elements, lease, wanted)
     local ids, firings, serials, count = {}, {}, {}, 0
     for i = 1, #elements do
@@ -59,12 +66,19 @@ local function take_all(elements, lease, wanted)
             ids[count], firings[i], serials[i] = id, firing, pushed
         end
     end
-    local tasks, at = load_tasks(ids), 0
+    local records = not lease and count >= SMALLEST_BATCH and call('HMGET', TASKS, unpack(ids))
+    local tasks, at = records or load_tasks(ids), 0
     for i = 1, #elements do
-        if firings[i] then at = at + 1 end
-        if not firings[i] or take(tasks[at], firings[i], serials[i], list, lease) == 1 then
-            wanted[#wanted + 1] = elements[i]
+        local firing, is_wanted = firings[i], true
+        if firing then
+            at = at + 1
+            if records then
+                is_wanted = is_awaited(records[at], firing, serials[i])
+            else
+                is_wanted = take(tasks[at], firing, serials[i], list, lease) == 1
+            end
         end
+        if is_wanted then wanted[#wanted + 1] = elements[i] end
     end
 end
 

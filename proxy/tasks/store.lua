@@ -107,6 +107,12 @@ local function decode(id, record)
     return task
 end
 
+-- The queue and the serials of a delivered task's latest copy, at a fraction of the cost of decoding it.
+local function latest_delivery(record)
+    local state, _, plan, _, _, _, firing, pushed = unpack_values(record)
+    if state == 'delivered' then return (plans[plan] or plan_of(plan)).queue, firing, pushed end
+end
+
 -- Loading
 
 local loaded, changed, changed_count = {}, {}, 0

@@ -55,15 +55,17 @@ function lcnproxy(port, acknowledged, popFrom) {
    */
   async function consume(popper, handle) {
     const [command, ...words] = POPS[popFrom];
-    let acknowledging = Promise.resolve();
-    for (;;) {
-      const reply = await popper.call(String(command), words).catch((error) => {
+    const pop = () =>
+      popper.call(String(command), words).catch((error) => {
         if (popper.status === "ready") throw error;
       });
-      const popped = /** @type {[string, string[]] | undefined} */ (reply);
+    let acknowledging = Promise.resolve();
+    for (let popping = pop(); ; ) {
+      const popped = /** @type {[string, string[]] | undefined} */ (await popping);
       if (!popped) return acknowledging;
       const tasks = popped[1].map((element) => JSON.parse(element));
       for (const task of tasks) handle(Math.round(task.ttl * 1000));
+      popping = pop();
       if (!acknowledged) continue;
       const earlier = acknowledging;
       acknowledging = runAll(tasks.map((task) => ["ACK", task.id, task.token]));
