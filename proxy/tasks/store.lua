@@ -89,12 +89,13 @@ end
 local function decode(id, record)
     local state, deadline, plan, payload, since, attempt, firing, pushed, place, tick, ticket, reason,
         failed_ticks, guessed, retry_at, explained, stage, failures, parked, failed = unpack_values(record)
-    assert(INDEX[state] and type(deadline) == 'number' and type(payload or '') == 'string')
+    local index = INDEX[state]
+    if not index or type(deadline) ~= 'number' or payload and type(payload) ~= 'string' then error() end
     plan = plans[plan] or plan_of(plan)
     local task = {
         id = id, state = state, deadline = deadline, plan = plan, payload = payload, since = since,
         attempt = attempt, firing = firing, pushed = pushed, place = place, stage = stage, wake = nil,
-        old_index = INDEX[state], old_plan = plan, old_phase = nil, old_entry = nil,
+        old_index = index, old_plan = plan, old_phase = SCHEDULED, old_entry = nil,
     }
     if tick or ticket or reason or failed_ticks or guessed or failures or parked or failed then
         assert(type(failures or {}) == 'table')
@@ -103,7 +104,8 @@ local function decode(id, record)
         task.failures, task.parked, task.failed = failures, parked, failed
         task.old_parked_entry = parked_entry(task)
     end
-    task.old_phase, task.old_entry = phase_of(task), (place or ticket) and delivery_entry(task)
+    if index ~= PENDING then task.old_phase = phase_of(task) end
+    if place or ticket then task.old_entry = delivery_entry(task) end
     return task
 end
 
@@ -168,12 +170,25 @@ local function is_recounted(index, id, score)
     return score < last_score or score == last_score and not sorts_after(id, last_id)
 end
 
-local function count_task(plan, phase, step, index, id, score)
-    local queue = queues[plan.queue] or load_queue(plan.queue)
-    queue.tasks = queue.tasks + step
-    if census[PLACE] and not is_recounted(index, id, score) then return end
-    local summary = queue.summary
-    summary[phase], census[phase] = summary[phase] + step, census[phase] + step
+-- How the number of a plan's tasks in each phase changes. These are added to their queues once a script.
+local function start_counting(plan)
+    load_queue(plan.queue)
+    plan.counts = {0, 0, 0, 0, 0}
+    return plan.counts
+end
+
+-- The recount will meet this task, so only the register of queues is to hear of the change.
+local function leave_to_recount(plan, phase, step)
+    local queue = queues[plan.queue]
+    plan.counts[phase], queue.tasks = plan.counts[phase] - step, queue.tasks + step
+end
+
+local function add_counts(plan)
+    local queue = queues[plan.queue]
+    for phase, change in ipairs(plan.counts) do
+        queue.tasks = queue.tasks + change
+        queue.summary[phase], census[phase] = queue.summary[phase] + change, census[phase] + change
+    end
 end
 
 -- Writing
@@ -190,17 +205,25 @@ local function write_tasks()
     local records, erased = {}, {}
     local added = {[PENDING] = {}, [DELIVERED] = {}, [DEAD] = {}, [LEDGER] = {}}
     local removed = {[PENDING] = {}, [DELIVERED] = {}, [DEAD] = {}, [LEDGER] = {}}
-    local wake, score
+    local size, wake, score = 0, nil, nil
     for i = 1, changed_count do
         local task = changed[i]
         local id, index, old_index, entry = task.id, INDEX[task.state], task.old_index, nil
-        if task.old_plan then count_task(task.old_plan, task.old_phase, -1, old_index, id) end
+        local plan, phase = task.old_plan, task.old_phase
+        if plan then
+            local counts = plan.counts or start_counting(plan)
+            counts[phase] = counts[phase] - 1
+            if census[PLACE] and not is_recounted(old_index, id) then leave_to_recount(plan, phase, -1) end
+        end
         if index then
             -- Tasks that are written together often wake together, and printing a number is slow.
             if task.wake ~= wake then wake, score = task.wake, string.format('%d', task.wake) end
             if index ~= DEAD and wake < earliest_wake then earliest_wake = wake end
-            count_task(task.plan, phase_of(task), 1, index, id, wake)
-            append(records, id, encode(task))
+            plan, phase = task.plan, index == PENDING and SCHEDULED or phase_of(task)
+            local counts = plan.counts or start_counting(plan)
+            counts[phase] = counts[phase] + 1
+            if census[PLACE] and not is_recounted(index, id, wake) then leave_to_recount(plan, phase, 1) end
+            records[size + 1], records[size + 2], size = id, encode(task), size + 2
             append(added[index], score, id)
             entry = (task.place or task.ticket) and delivery_entry(task)
         else
@@ -213,6 +236,9 @@ local function write_tasks()
         if task.parked or task.old_parked_entry then
             replace_entry(task.old_parked_entry, parked_entry(task), added[LEDGER], removed[LEDGER])
         end
+    end
+    for _, plan in pairs(plans) do
+        if plan.counts then add_counts(plan) end
     end
     call_with_all('HSET', TASKS, records)
     call_with_all('HDEL', TASKS, erased)
