@@ -54,9 +54,9 @@ local function is_awaited(record, firing, pushed)
     return readable and queue == list and its_firing == firing and its_pushed == pushed
 end
 
--- On one server the tasks are within reach, so the worker's time starts with the pop. That is a write for each
--- task, which a batch without a lease is spared: as after BRPOP, a queue poll then starts the time of the few
--- that are not yet acknowledged. Adds the elements that are not stale to `wanted`.
+-- On one server the tasks are within reach, so the worker's time starts with the pop. That is a write for
+-- each task, which a batch without a lease is spared: as after BRPOP, a queue poll then starts the time of
+-- the few that are not yet acknowledged. Adds the elements that are not stale to `wanted`.
 local function take_all(elements, lease, wanted)
     local ids, firings, serials, count = {}, {}, {}, 0
     for i = 1, #elements do

@@ -110,6 +110,23 @@ def test_count_takes_several(anywhere):
     assert [[ack(anywhere, json.loads(copy)) for copy in batch] for batch in batches] == [[1] * 3, [1] * 2]
 
 
+@pytest.mark.parametrize("lease", [[], ["LEASE", "200ms"]], ids=["plain", "leased"])
+def test_a_large_batch_has_no_stale_copy_and_what_is_not_acknowledged_comes_again(anywhere, lease):
+    schedule_all(anywhere, range(90), "PX 0 QUEUE q RETRY 200ms")
+    wait_until(lambda: anywhere("TIMEOUT", "COUNT") == 0)
+    anywhere("TIMEOUT", "CANCEL", *range(10))
+    schedule_all(anywhere, range(10, 20), "EX 1000 QUEUE q RETRY 200ms")
+    misplaced = anywhere("LINDEX", "q", 0)
+    anywhere("LPUSH", "other", *[misplaced] * 30)
+    assert anywhere("TIMEOUT", "POP", "other", "COUNT", 100, *lease) is None
+
+    copies = [json.loads(copy) for copy in anywhere("TIMEOUT", "POP", "q", "COUNT", 100, *lease)[1]]
+    assert sorted(int(copy["id"]) for copy in copies) == list(range(20, 90))
+    assert anywhere.pipeline(("TIMEOUT", "ACK", copy["id"], copy["token"]) for copy in copies[1:]) == [1] * 69
+    again = take(anywhere)
+    assert (again["id"], again["attempt"]) == (copies[0]["id"], 2)
+
+
 def test_any_push_wakes_it_in_its_own_database(start_proxy, redis):
     proxy = start_proxy(redis)
     waiting = start_waiting(proxy, "a", "b", db=3)
