@@ -74,8 +74,10 @@ static int load_zone(const char *path, GTimeZone **rules)
         zone->path = alloc_printf("%s", path);
         HASH_ADD_KEYPTR(hh, zones, zone->path, strlen(path), zone);
     }
-    if (!is_same_file(&zone->file, &file))
-        g_clear_pointer(&zone->rules, g_time_zone_unref);
+    if (zone->rules && !is_same_file(&zone->file, &file)) {
+        g_time_zone_unref(zone->rules);
+        zone->rules = NULL;
+    }
     zone->file = file;
     int problem = zone->rules ? 0 : read_zone(zone);
     *rules = zone->rules;

@@ -146,8 +146,10 @@ void dispatcher_take_news(struct partition *partition, const redisReply *news)
                     partition->key.db, SLICE_SHOWN(reason));
         timeout_stats.failed_ticks++;
     }
-    if (value_integer(value_at(news, NEWS_TASK_COUNT)) >= 0)
+    if (value_integer(value_at(news, NEWS_TASK_COUNT)) >= 0) {
         partition->task_count = value_integer(value_at(news, NEWS_TASK_COUNT));
+        partition->counted_at_us = clock_now_us();
+    }
     dispatcher_expect(partition, value_integer(value_at(news, NEWS_DELAY)));
 }
 

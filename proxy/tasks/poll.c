@@ -47,6 +47,7 @@ static const enum own_key watched_keys[] = {OWN_PENDING, OWN_DELIVERED, OWN_WATC
 struct master {
     struct node *node;
     uint64_t asked; /* the partitions of the survey in flight */
+    int64_t asked_at_us;
     bool is_check;
     int64_t wake_at_us, check_at_us; /* not before */
     char run_id[sizeof((struct server_facts *)NULL)->run_id];
@@ -151,12 +152,19 @@ static void take_check(struct partition *partition, const redisReply *row)
 
 /* Surveys */
 
-static void take_rows(const redisReply *rows)
+/* A survey travels on another connection than a change, whose count may be the newer one. */
+static void note_count(struct partition *partition, int64_t count, int64_t asked_at_us)
+{
+    if (partition->counted_at_us < asked_at_us)
+        partition->task_count = count;
+}
+
+static void take_rows(const redisReply *rows, int64_t asked_at_us)
 {
     for (size_t i = 0; i < value_count(rows); i++) {
         const redisReply *row = value_at(rows, i), *delay = value_at(row, ROW_DELAY);
         struct partition *partition = survey_partition(row);
-        partition->task_count = value_integer(value_at(row, ROW_TASK_COUNT));
+        note_count(partition, value_integer(value_at(row, ROW_TASK_COUNT)), asked_at_us);
         if (delay && delay->type == REDIS_REPLY_INTEGER)
             dispatcher_expect(partition, delay->integer);
         if (value_count(row) > ROW_EXPIRES)
@@ -169,7 +177,7 @@ static void forget_sizes(const struct master *master)
 {
     for (struct partition *partition = partition_first(); partition; partition = partition->hh.next) {
         if (master->asked & only(partition)) {
-            partition->task_count = 0;
+            note_count(partition, 0, master->asked_at_us);
             partition->bytes = master->is_check ? 0 : partition->bytes;
         }
     }
@@ -189,7 +197,7 @@ static void surveyed(void *context, const redisReply *reply)
     } else {
         forget_sizes(master);
     }
-    take_rows(value_at(reply, 1));
+    take_rows(value_at(reply, 1), master->asked_at_us);
     master->asked = 0;
     want_survey(again, master->is_check ? again : 0);
 }
@@ -215,6 +223,7 @@ static int64_t survey_master(struct master *master)
         return at_us;
     master->is_check = check && now_us >= master->check_at_us;
     master->asked = wake | (master->is_check ? check : 0);
+    master->asked_at_us = now_us;
     to_wake &= ~master->asked;
     if (master->is_check) {
         to_check &= ~master->asked;
@@ -280,6 +289,7 @@ void timeouts_review_master(struct node *node)
 }
 
 static size_t revisits;
+static int64_t revisited_at_us;
 
 /* One of the master's partitions, in one of its databases. */
 static bool prepare_revisit(void *context, struct control_call *call)
@@ -301,7 +311,7 @@ static bool prepare_revisit(void *context, struct control_call *call)
 static void revisited(void *context, struct node *master, const redisReply *reply)
 {
     (void)context, (void)master;
-    take_rows(value_at(reply, 1));
+    take_rows(value_at(reply, 1), revisited_at_us);
 }
 
 static void revisit_ended(void *context, const char *error)
@@ -313,6 +323,7 @@ static void revisit_ended(void *context, const char *error)
 void timeouts_revisit(void)
 {
     static const struct masters_question question = {prepare_revisit, revisited, revisit_ended, SECOND_US};
+    revisited_at_us = clock_now_us();
     if (!is_watching)
         start_watching();
     else

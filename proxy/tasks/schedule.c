@@ -231,8 +231,9 @@ int64_t seconds_to_ms(long double seconds)
 bool given_deadline(struct request *request, struct deadline *deadline)
 {
     const struct given_argument *found = given(request, "EX");
-    for (const char *const *other = (const char *const[]){"PX", "PXAT", "EXAT"}; !found; other++)
-        found = given(request, *other);
+    found = found ? found : given(request, "PX");
+    found = found ? found : given(request, "PXAT");
+    found = found ? found : given(request, "EXAT");
     const char *name = found->argument->token;
     bool in_seconds = name[0] == 'E', absolute = name[2] == 'A';
     int64_t whole = 0, most = (absolute ? LATEST_DEADLINE_MS : LONGEST_DELAY_MS) / (in_seconds ? 1000 : 1);

@@ -31,7 +31,8 @@ struct partition_key {
 struct partition {
     struct partition_key key;
     int64_t number;     /* the key as one value */
-    int64_t task_count; /* when last heard of */
+    int64_t task_count; /* as of `counted_at_us` or later */
+    int64_t counted_at_us;
 
     /* operation.c's. */
     struct task_batch *batches; /* not yet sent; outside a Cluster at most one */
