@@ -10,7 +10,7 @@ import json
 import os
 import random
 
-from integration.timeouts.helpers import let_pass, scan, task
+from integration.timeouts.helpers import let_pass, queues, scan, task
 from support import wait_until
 
 IDS = ["a:1", "a:2", "b:1", "b:2"]
@@ -59,7 +59,10 @@ class Model:
         client, due = self.clients[0], list(task_ids)
         while due:
             queue = self.tasks[due[0]].queue
-            copy = json.loads(client("BLPOP" if queue == "right" else "BRPOP", queue, 15)[1])
+            pop = self.random.choice([("BLPOP" if queue == "right" else "BRPOP", queue, 15),
+                                      ("TIMEOUT", "POP", queue, "BLOCK", 15000),
+                                      ("TIMEOUT", "POP", queue, "BLOCK", 15000, "LEASE", "1h")])
+            copy = json.loads(client(*pop)[1])
             due.remove(copy["id"])
             model = self.tasks[copy["id"]]
             assert (model.queue, model.payload) == (queue, copy["payload"])
@@ -194,6 +197,10 @@ class Model:
     def search(self, _):
         for task_id in IDS:
             self.await_agreement(task_id)
+        for name, row in queues(self.clients[0], *QUEUES).items():
+            states = [model.state for model in self.tasks.values() if model.queue == name]
+            assert [row["scheduled"], row["running"] + row["retrying"], row["dead"]] == [
+                states.count(state) for state in ("pending", "delivered", "dead")]
         choose = self.random.choice
         pattern, queue = choose(["*", "a:*", "*:2"]), choose([None, *QUEUES])
         state = choose([None, None, "pending", "delivered", "dead"])

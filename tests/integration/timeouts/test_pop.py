@@ -79,10 +79,10 @@ def test_a_lease_is_the_workers_time_and_retry_only_the_pause(anywhere):
     first = take(anywhere, "LEASE", "1h")
     let_pass(anywhere, 200)
     assert (anywhere("LLEN", "q"), queues(anywhere)["q"]["running"]) == (0, 1)
-    assert answer(anywhere, "NACK", first) == 1
     before = now_ms(anywhere)
+    assert answer(anywhere, "NACK", first) == 1
     assert take(anywhere, "LEASE", "150ms")["attempt"] == 2
-    assert take(anywhere)["attempt"] == 3 and now_ms(anywhere) >= before + 99 + 150 + 100
+    assert take(anywhere)["attempt"] == 3 and now_ms(anywhere) >= before + 100 + 150 + 100
     assert failures(anywhere, "a") == [
         (1, "a worker sent NACK"), (2, "the worker fell silent, and its lease ran out")]
 
