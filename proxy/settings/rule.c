@@ -352,9 +352,11 @@ void rules_succeed(struct rule_list *rules, const struct rule_list *former)
 bool rules_drop_protection(struct rule_list *rules, struct slice pattern)
 {
     struct rule_list rest = {0};
-    for (const struct sweep_rule *rule = rules->at; rule && rule < rules->at + rules->count; rule++)
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct sweep_rule *rule = &rules->at[i];
         if (!rule->never || rule->is_configured || !slice_equal(rule->pattern, pattern))
             add(&rest, *rule);
+    }
     bool has_dropped = rest.count < rules->count;
     rules_free(has_dropped ? rules : &rest);
     if (has_dropped)

@@ -1,6 +1,6 @@
 // Usage: node outage.js standalone|sentinel|cluster PORT NAME
-// ioredis and node-redis do the same work twice. In between the script prints "connected" and waits for a line
-// on its input, so that a test can take Redis away.
+// ioredis and node-redis do the same work twice. In between the script prints "connected" and waits for a
+// line on its input, so that a test can take Redis away.
 const assert = require('node:assert/strict');
 const { once } = require('node:events');
 const Redis = require('ioredis');
@@ -15,7 +15,8 @@ const [host, port, password] = ['127.0.0.1', Number(process.argv[3]), 'pw'];
 async function ioredis() {
   const client = {
     standalone: () => new Redis({ host, port, password }),
-    sentinel: () => new Redis({ sentinels: [{ host, port }], name: 'main', password, failoverDetector: true }),
+    sentinel: () =>
+      new Redis({ sentinels: [{ host, port }], name: 'main', password, failoverDetector: true }),
     cluster: () => new Redis.Cluster([{ host, port }], { redisOptions: { password } }),
   }[mode]();
   client.on('error', assert.ifError);
@@ -30,7 +31,8 @@ async function nodeRedis(RESP) {
   const client = {
     standalone: () => createClient({ RESP, socket: { host, port }, password }),
     sentinel: () => createSentinel({
-      RESP, name: 'main', sentinelRootNodes: [{ host, port }], nodeClientOptions: { password }, replicaPoolSize: 1,
+      RESP, name: 'main', sentinelRootNodes: [{ host, port }], nodeClientOptions: { password },
+      replicaPoolSize: 1,
     }),
     cluster: () => createCluster({ RESP, rootNodes: [{ socket: { host, port } }], defaults: { password } }),
   }[mode]();

@@ -530,7 +530,7 @@ void merge_info(struct slice chosen, struct args replies, struct buffer *out)
             add_master(&totals, frame_text(replies.at[i]));
     write_merged(&totals, frame_text(chosen), &text);
     resp_text(out, chosen.data[0] == '=' ? 3 : 2, buffer_slice(&text));
-    while (totals) /* of sections that the chosen master lacks */
-        end_section(&totals, totals->section, &text);
+    while (totals)                                    /* of sections that the chosen master lacks */
+        end_section(&totals, totals->section, &text); // NOLINT(clang-analyzer-unix.Malloc): the head moves
     buffer_free(&text);
 }

@@ -237,7 +237,7 @@ void transaction_on_end(struct request *request, struct slice reply)
 
 /* EXEC */
 
-static void stamp_and_send(struct request *exec, struct slice error);
+static void stamp_and_send(struct request *request, struct slice error);
 
 /* Only the stamps have failed, and Redis still holds the transaction. */
 static bool waits_for_redis(struct request *exec)
