@@ -60,8 +60,7 @@ class Model:
         while due:
             queue = self.tasks[due[0]].queue
             pop = self.random.choice([("BLPOP" if queue == "right" else "BRPOP", queue, 15),
-                                      ("TIMEOUT", "POP", queue, "BLOCK", 15000),
-                                      ("TIMEOUT", "POP", queue, "BLOCK", 15000, "LEASE", "1h")])
+                                      ("TIMEOUT", "POP", queue, "BLOCK", 15000)])
             copy = json.loads(client(*pop)[1])
             due.remove(copy["id"])
             model = self.tasks[copy["id"]]

@@ -68,7 +68,7 @@ def test_cancel_ends_the_retries_and_leaves_nothing(client, direct):
     pop(client)
     let_pass(client, 80)
     assert client("LLEN", "q") == 0
-    assert set(direct("KEYS", OWN + "*")) <= {(OWN + name).encode() for name in ("stamps", "queues", "shared")}
+    assert set(direct("KEYS", OWN + "*")) <= {(OWN + key).encode() for key in ("stamps", "queues", "shared")}
 
 
 def test_without_workers_no_attempt_is_spent(anywhere):
