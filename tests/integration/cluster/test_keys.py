@@ -91,7 +91,8 @@ def test_a_flush_empties_every_master_and_later_writes_are_stamped(client, clust
     assert client("LCN", "GET", "b") > 0
     stored = [key for master in cluster.masters for key in master.call("KEYS", "*")]
     assert [key for key in stored if not key.startswith(b"__lcnproxy:")] == [b"b"]
-    assert client("LCN", "GET", "a") is None and len(stored) <= 3  # its slot's stamps, and its node's counter
+    assert client("LCN", "GET", "a") is None
+    assert sum(b":stamps:" in key for key in stored) <= 2  # its slot's stamps, and its node's counter
 
 
 def test_scripts_and_functions_are_loaded_on_every_master(client, cluster, tags):

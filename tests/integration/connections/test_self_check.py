@@ -64,7 +64,7 @@ def missing_rights(proxy):
 
 def test_each_right_of_the_manuals_user_is_named_when_it_is_missing(start_proxy, cluster):
     """Without +info or +evalsha there is no self-check, which the tests around this one cover."""
-    newer = ["+waitaof"] if cluster.masters[0].call("COMMAND", "INFO", "waitaof") != [None] else []
+    newer = ["+waitaof", "+client|no-touch"] if cluster.masters[0].version >= (7, 2) else []
     proxy = start_proxy(cluster, **add_proxy_user(cluster, *newer))
     assert missing_rights(proxy) == "" and proxy.stats()["upstream_lacks_rights"] == 0
     for right in [*PROXY_RIGHTS, *newer]:
