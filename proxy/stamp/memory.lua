@@ -31,7 +31,7 @@ end
 -- room. Call this last, with nothing large in any local.
 local function collect_garbage(memory)
     if read_memory(memory).most > 2 ^ 26 or spare_bytes(memory, ROOM_SHORT_PERCENT) > 0 then return end
-    for i = #ARGV, 1, -1 do ARGV[i] = nil end
+    for _ = 1, #ARGV do table.remove(ARGV) end
     collectgarbage()
 end
 

@@ -417,6 +417,7 @@ static void ask_from(struct search *search, struct marker *marker)
         words_add(&call.words, name);
     }
     gather_expect(&search->gather);
+    words_add_integer(&call.words, topology_is_cluster());
     control_send(&call, on_markers, question);
 }
 

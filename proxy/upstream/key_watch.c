@@ -230,3 +230,23 @@ void key_watches_follow_slots(void)
             if (watch->node && watch->node != topology_node(watch->slot))
                 wake(watch);
 }
+
+int64_t key_watch_tracking_clients(void)
+{
+    int64_t count = 0;
+    for (struct node *node = node_first(); node; node = node->next)
+        count += tracker_of(node)->connection != NULL;
+    return count;
+}
+
+int64_t key_watch_tracked_keys(void)
+{
+    int64_t count = 0;
+    for (const struct watched_name *watched = names; watched; watched = watched->hh.next) {
+        const struct key_watch *watch = watched->watches;
+        while (watch && !watch->node)
+            watch = watch->next;
+        count += watch != NULL;
+    }
+    return count;
+}

@@ -35,5 +35,8 @@ struct key_watch {
 /* Call it once the topology is known. `changed` runs soon, for the first time. */
 void key_watch_start(struct key_watch *watch);
 void key_watch_stop(struct key_watch *watch);
+/* What the watches add to Redis's own counts, on all nodes. */
+int64_t key_watch_tracking_clients(void);
+int64_t key_watch_tracked_keys(void);
 /* Periodic: takes watches to their slots' new masters. */
 void key_watches_follow_slots(void);

@@ -265,6 +265,7 @@ static void add_to_calls(struct call **calls, struct node *master, struct name n
         call = alloc_zeroed(sizeof *call);
         call->call = (struct control_call){&touch_script, name.db, master, .slot = NO_SLOT, .probe = true};
         words_add_integer(&call->call.words, sending.thins);
+        words_add_integer(&call->call.words, topology_is_cluster());
         LL_PREPEND(*calls, call);
     }
     words_add(&call->call.words, name.key);

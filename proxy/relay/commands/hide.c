@@ -3,6 +3,7 @@
 #include "base/loop.h"
 #include "relay/commands/disguise.h"
 #include "upstream/control.h"
+#include "upstream/key_watch.h"
 #include "upstream/masters.h"
 
 #include <inttypes.h>
@@ -372,6 +373,20 @@ static bool read_keyspace_line(struct slice *line, int64_t *db, int64_t *keys)
     return true;
 }
 
+/* If the line counts the proxy's own tracking, appends it without that. */
+static bool hide_own_tracking(struct slice line, struct buffer *out)
+{
+    struct slice name;
+    if (!slice_starts_with(line, SLICE("tracking_")) || !slice_split(&line, ':', &name) ||
+        slice_is(name, "tracking_total_prefixes"))
+        return false;
+    int64_t own =
+        slice_is(name, "tracking_clients") ? key_watch_tracking_clients() : key_watch_tracked_keys();
+    int64_t count = strtoll(line.data, NULL, 10);
+    buffer_printf(out, "%.*s:%" PRId64 "\r\n", SLICE_SHOWN(name), count > own ? count - own : 0);
+    return true;
+}
+
 static void on_info_count(void *context, int64_t visible);
 
 static void continue_info(struct info_edit *edit)
@@ -382,7 +397,8 @@ static void continue_info(struct info_edit *edit)
             correct_count(edit->request, (int)edit->db, (struct correction){keys, on_info_count, edit});
             return;
         }
-        disguise_info_line(edit->request->client, edit->line, &edit->text);
+        if (!hide_own_tracking(edit->line, &edit->text))
+            disguise_info_line(edit->request->client, edit->line, &edit->text);
     }
     resp_text(&edit->request->reply, edit->original.block[0] == '=' ? 3 : 2, buffer_slice(&edit->text));
     request_finish(edit->request);

@@ -121,3 +121,11 @@ def test_keys_made_by_another_proxy_are_not_counted_either(redis, start_proxy, c
     client("SELECT", 5)
     wait_until(lambda: client("LLEN", "timeout-task-list"))
     assert client("DBSIZE") == 2
+
+
+def test_info_leaves_out_the_proxys_own_tracking(redis, client):
+    wait_until(lambda: redis.info("stats")["tracking_total_keys"] > 0)
+    client("HELLO", 3)
+    client.pipeline([("CLIENT", "TRACKING", "ON"), ("GET", "key")])
+    shown = parse_info(client("INFO"))
+    assert [shown[f"tracking_{name}"] for name in ("clients", "total_keys", "total_items")] == [1, 1, 1]

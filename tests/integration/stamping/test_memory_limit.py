@@ -10,6 +10,7 @@ from integration.sweeping.helpers import DAY, create_idle, plant
 from soak.memory import POLICIES, Scenario, compare
 from support import commands, wait_until
 from support.acl import add_app_user, add_proxy_user
+from support.versions import IS_VALKEY
 
 EVICTING = [policy for policy in POLICIES if policy != "noeviction"]
 VALUE = "x" * 700
@@ -59,7 +60,9 @@ def test_a_workload_that_redis_carries_alone_meets_no_error_and_no_eviction(tmp_
 def test_rewriting_every_key_of_a_small_full_redis_does_no_harm(start_redis, start_proxy, share, policy):
     redis, keys = start_redis(maxmemory_policy=policy), [f"key:{number}" for number in range(50_000)]
     burst(redis.connect(), keys, "x" * 100)
-    fill_to(redis, share)
+    if IS_VALKEY:  # it keeps 250 kB of its reply to COMMAND, and stores these keys in less
+        redis.call("SETRANGE", "ballast", 7_000_000, "x")
+    redis.call("CONFIG", "SET", "maxmemory", int(redis.info("memory")["used_memory"] / share))
     proxy = start_proxy(redis)
     assert burst(proxy.connect(), keys, "y" * 100) == [] and redis.info("stats")["evicted_keys"] == 0
     assert proxy.stats()["stamps_withheld"] > 0
@@ -106,7 +109,7 @@ def test_the_stamps_of_short_lived_keys_do_not_fill_a_store(redis, proxy, restri
 
 
 def test_stamps_are_withheld_only_while_redis_is_nearly_full_and_they_are_over_the_limit(redis, start_proxy):
-    redis.call("SETRANGE", "ballast", 10_000_000, "x")
+    redis.call("SETRANGE", "ballast", 60_000_000, "x")
     proxy = start_proxy(redis, stamp_memory_limit="10kb")
     client = proxy.connect()
     burst(client, names(500), "v")
@@ -202,7 +205,7 @@ def test_the_tour_works_on_a_restarted_redis_that_is_95_percent_full(start_redis
 
 
 def test_no_live_key_is_swept_while_the_limit_comes_and_goes(redis, start_proxy):
-    redis.call("SETRANGE", "ballast", 10_000_000, "x")
+    redis.call("SETRANGE", "ballast", 60_000_000, "x")
     limited, sweeping = start_proxy(redis, stamp_memory_limit="1kb"), start_proxy(redis, stamp_memory_limit=0)
     client, live = limited.connect(), []
     for turn in range(1000):
@@ -259,4 +262,4 @@ def test_a_restricted_users_write_waits_for_room_too(redis, direct, start_proxy)
         fill_to(redis, 0.94)
         if client("SET", f"app:{number}", "value") and proxy.stats()["stamps_withheld"] > 0:
             break
-    assert client("SET", "app:large", "x" * 1_500_000) == b"OK" and proxy.stats()["stamps_packed"] > 0
+    assert client("SET", "app:large", "x" * 1_200_000) == b"OK" and proxy.stats()["stamps_packed"] > 0

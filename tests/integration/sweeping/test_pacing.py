@@ -35,6 +35,7 @@ def test_walks_cover_every_database_of_a_cluster(start_cluster, start_proxy):
     owner = cluster.owner_of("bare").connect()
     owner.pipeline([("SELECT", 9), ("SET", "bare", 1)])
 
+    wait_until(lambda: any(master.call("KEYS", "__lcnproxy:v1:shared*") for master in cluster.masters))
     report = json.loads(client("LCN", "REPORT", "JSON"))
     assert (report["keys"], report["other_databases"]) == (51, [{"db": 0, "keys": 10, "keys_with_ttl": 0}])
     assert client("LCN", "ADOPT") == 1

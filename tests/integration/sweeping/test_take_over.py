@@ -108,6 +108,7 @@ end"""
 
 
 def leave_room(server, percent_full):
+    server.call("EVAL", "collectgarbage()", 0)
     limit = server.info("memory")["used_memory"] * 100 // percent_full
     server.call("CONFIG", "SET", "maxmemory", limit)
     return limit
@@ -120,7 +121,7 @@ def test_taking_over_stops_short_of_filling_redis(start_redis, start_proxy, verb
     proxy = start_proxy(redis)
     client, application = settled(proxy), proxy.connect()
     redis.call("EVAL", FILL, 0, 30000, "key:")
-    limit = leave_room(redis, 92)
+    limit = leave_room(redis, 93)
     with ThreadPoolExecutor() as threads:
         error = threads.submit(client.error, "LCN", verb)
         while not error.done():

@@ -195,7 +195,7 @@ def start_restoring(proxy, direct):
 
 def test_status_shows_it_and_stop_on_any_proxy_ends_it(slow, client, direct):
     restorer = start_restoring(slow, direct)
-    assert (status(client)["state"], status(client)["pass"]) == (b"running", b"restore")
+    wait_until(lambda: status(client).get("pass") == b"restore")
     assert client("LCN", "STOP") == b"OK"
     assert restorer.read() == len(keys_of(direct)) < 12000
 

@@ -125,7 +125,7 @@ def test_a_busy_key_is_recorded_once_a_period_by_all_proxies_together(start_prox
 def test_a_rule_can_last_longer_than_the_idle_clock_runs(start_proxy, redis, direct):
     proxy = start_proxy(redis, sweep_interval="100ms")
     client = settled(proxy)
-    create_idle(redis, ["k-stale", "k-read"], WRAP - 2)
+    create_idle(redis, ["k-stale", "k-read"], WRAP - 4)
     set_rules(client, f"k* UNUSED-FOR {WRAP + 1}s UNSTAMPED")
     copied(redis)
     wait_until(lambda: direct("OBJECT", "IDLETIME", "k-stale") < 60, "the clock to wrap")

@@ -121,3 +121,14 @@ def test_a_flood_of_reads_without_a_save_costs_nothing(client, redis):
     create_idle(redis, ["unread"], OLD)
     client("MGET", *(f"{i:01000}" for i in range(12000)))
     assert sweep(client) == 1 and "cmdstat_touch" not in redis.info("commandstats")
+
+
+def test_touching_keys_of_several_slots_leaves_the_clients_scripts_working(start_proxy, cluster):
+    """After a script has made a call across slots, Valkey 9.1 fails every later one."""
+    keys = [f"k{number}" for number in range(30)]
+    create_idle(cluster, keys, OLD)
+    client = settled(start_proxy(cluster))
+    assert client("EXISTS", *keys) == 30
+    wait_until(lambda: all(is_fresh(cluster.owner_of(key).call, key) for key in keys))
+    assert sweep(client) == 0
+    assert all(client("EVAL", "return redis.call('TIME') and 1", 1, key) == 1 for key in keys)
