@@ -1,9 +1,12 @@
 -- Every command on tasks named by id. They share one script so that, when Redis has forgotten it, none of
 -- them overtakes an earlier one. ARGV is the name of an action, and then its rows.
---#include "stamp/one_key.lua"
---#include "tasks/change.lua"
---#include "tasks/describe.lua"
+--
+-- Lua makes each function anew in every call, which for a few rows costs more than the work. So the common
+-- actions return before the rest is reached.
 --#include "tasks/set.lua"
+local action = ARGV[1]
+if action == 'set' then return run_rows(schedule, load_rows(2)) end
+--#include "tasks/change.lua"
 
 -- More changes, which no transaction can ask for
 
@@ -26,6 +29,10 @@ function CHANGES.run(task)
     end
     return 1
 end
+
+if CHANGES[action] then return run_change(action) end
+--#include "stamp/one_key.lua"
+--#include "tasks/describe.lua"
 
 -- Reading
 
@@ -103,9 +110,6 @@ local function capture()
     return reply
 end
 
-local action = ARGV[1]
-if action == 'set' then return run_rows(schedule, load_rows(2)) end
-if CHANGES[action] then return run_change(action) end
 if action == 'capture' then return capture() end
 if action == 'hold' then return run_rows(hold, load_captured_rows(2)) end
 if action == 'peek_held' then return run_rows(READS.peek, load_captured_rows(2)) end

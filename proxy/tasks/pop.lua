@@ -1,11 +1,18 @@
 -- The part of TIMEOUT POP that happens where the list is. The last two keys are the stamps and the list.
 -- ARGV: the function, whether the list is to be stamped, and the function's own arguments.
---#include "stamp/one_key.lua"
+--#include "upstream/prelude.lua"
+local stamps, list = KEYS[#KEYS - 1], KEYS[#KEYS]
+
+-- A worker that keeps up mostly finds the list empty, so that is answered before any function is made.
+local length = redis.pcall('LLEN', list)
+if type(length) == 'table' then return length end
+if length == 0 and ARGV[1] == 'pop' then return {{}, 0, {}} end
 --#include "tasks/change.lua"
+--#include "stamp/one_key.lua"
+
 -- Elements may be large, so they are read in pieces that start small.
 local MOST_BYTES, LARGEST_PIECE = 1024 * 1024, 32
 local MOST_DROPPED, SMALLEST_BATCH = 100, 20
-local stamps, list = KEYS[#KEYS - 1], KEYS[#KEYS]
 
 local function pops_left()
     return load_queue(list).summary[KIND] == 'r'
@@ -83,7 +90,7 @@ local function take_all(elements, lease, wanted)
 end
 
 -- In a Cluster the proxy has asked the tasks of the next copies, and gives the tokens of the stale ones.
-local function drop_next(command, length, tokens)
+local function drop_next(command, tokens)
     for i, token in ipairs(tokens) do
         local id, firing, pushed = read_copy(i <= length and read_ahead(0, 1)[1] or '')
         if not id or token_of({firing = firing}, pushed) ~= token then return i - 1 end
@@ -97,9 +104,6 @@ local FUNCTIONS = {}
 -- `lease` is 0 for none. Returns the elements popped, how many are left, the next `ahead` of those, how many
 -- were dropped, and the news for the dispatcher.
 function FUNCTIONS.pop(count, lease, ahead, ...)
-    local length = redis.pcall('LLEN', list)
-    if type(length) == 'table' then return length end
-    if length == 0 then return {{}, 0, {}} end
     local command = pops_left() and 'LPOP' or 'RPOP'
     if not redis.acl_check_cmd(command, list) then
         return redis.error_reply("NOPERM TIMEOUT POP needs +rpop and +lpop for the proxy's own Redis user")
@@ -107,7 +111,7 @@ function FUNCTIONS.pop(count, lease, ahead, ...)
     restamp()
     local function pop_some(_, more) return call(command, list, more) end
     if CLUSTER then
-        local dropped = drop_next(command, length, {...})
+        local dropped = drop_next(command, {...})
         local popped = gather(math.min(count, length - dropped), pop_some)
         length = length - dropped - #popped
         return {popped, length, gather(math.min(ahead, length), read_ahead), dropped}
