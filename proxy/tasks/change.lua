@@ -97,8 +97,8 @@ local CHANGES = {
 }
 
 -- luacheck: push ignore 211
-local function run_change(action)
+local function run_change(name)
     lift_memory_check(QUEUES)
-    return run_rows(CHANGES[action], load_rows(2))
+    return run_rows(CHANGES[name], load_rows(2))
 end
 -- luacheck: pop

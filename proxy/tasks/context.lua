@@ -22,9 +22,9 @@ local function after(delay)
     return math.ceil(now_us / 1000) + math.ceil(delay)
 end
 
-local function append(list, word, other)
-    local size = #list
-    list[size + 1], list[size + 2] = word, other
+local function append(words, word, other)
+    local size = #words
+    words[size + 1], words[size + 2] = word, other
 end
 
 local function call_with_all(command, key, words)

@@ -8,9 +8,9 @@ do
 end
 
 -- Most claims poll no queue, and so need not make these functions.
-local function poll_copies(delivery)
+local function poll_copies(polled)
 --#include "tasks/queue_poll.lua"
-    return poll_queue(delivery)
+    return poll_queue(polled)
 end
 --#include "tasks/claim.lua"
 for _, delivery in ipairs(claim()) do
