@@ -3,6 +3,7 @@
 #include "base/glob.h"
 #include "settings/units.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -138,6 +139,7 @@ static bool read_duration(const struct argument *argument, struct slice text, in
 static bool read_choice(const struct argument *argument, struct slice text, int64_t *place,
                         struct buffer *error)
 {
+    assert(argument->name);
     struct slice choices = slice_of(argument->name), choice;
     for (*place = 0; slice_split(&choices, '|', &choice); ++*place)
         if (choice.size == text.size && strncasecmp(choice.data, text.data, text.size) == 0)

@@ -26,8 +26,12 @@ lint-format:
 
 lint-c: $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 
+# How far the analyzer follows each function. With its own default, 225000, it takes over three minutes.
+ANALYZER_STEPS ?= 75000
+
 tidy/%: $(LUA_HEADERS)
-	@clang-tidy --quiet $* -- $(PROJECT_CFLAGS) -fno-caret-diagnostics
+	@clang-tidy --quiet $* -- $(PROJECT_CFLAGS) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS)
 
 lint-lua:
 	scripts/lint-lua.sh

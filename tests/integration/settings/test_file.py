@@ -15,7 +15,8 @@ PLAIN = b'sweep-interval 90s\n# a comment\n\nsweep "my keys:*" never\nsweep a:* 
     b"\xef\xbb\xbf" + PLAIN,
     b"\xef\xbb\xbf" * 2 + PLAIN,
     PLAIN.rstrip(),
-    b"\tSweep-Interval\t1.5m # it's short\n SWEEP 'my keys:*'\tNEVER \nSweep a:* Older-Than 7200S LAG 7 lag 3",
+    b"\tSweep-Interval\t1.5m # it's short\n SWEEP 'my keys:*'\tNEVER \n"
+    b"Sweep a:* Older-Than 7200S LAG 7 lag 3",
 ], ids=["plain", "crlf", "cr", "bom", "two boms", "no final newline", "tabs, case and comments"])
 def test_every_way_of_saving_reads_the_same(text, redis, start_proxy):
     proxy = start_proxy(redis, start=False)

@@ -45,7 +45,7 @@ def set_and_delete(client, count):
     Scenario("churn", 80, "noeviction"),
     Scenario("churn", 89, "allkeys-random", restricted=True),
     Scenario("growth", 60, "noeviction"),
-    Scenario("growth", 70, "allkeys-lfu", restricted=True),
+    Scenario("growth", 55, "allkeys-lfu", restricted=True),
     Scenario("large values", 60, "noeviction"),
     Scenario("direct growth", 60, "noeviction"),
 ], ids=str)
