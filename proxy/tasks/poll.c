@@ -26,6 +26,8 @@ enum {
     CHECK_GAP_US = 400 * MILLISECOND_US,
     PAUSE_AFTER_FAILURE_US = 100 * MILLISECOND_US,
     CLOCK_STEP_MS = 500,
+    /* A Cluster has no SWAPDB, the only unreported change that a master's facts do not show either. */
+    CLUSTER_REVISIT_GAP_US = 30 * SECOND_US,
     WARN_EVERY_US = 600 * SECOND_US,
 };
 
@@ -323,11 +325,12 @@ static void revisit_ended(void *context, const char *error)
 void timeouts_revisit(void)
 {
     static const struct masters_question question = {prepare_revisit, revisited, revisit_ended, SECOND_US};
-    revisited_at_us = clock_now_us();
-    if (!is_watching)
+    if (!is_watching) {
         start_watching();
-    else
+    } else if (!topology_is_cluster() || clock_now_us() >= revisited_at_us + CLUSTER_REVISIT_GAP_US) {
+        revisited_at_us = clock_now_us();
         masters_ask(&question, NULL);
+    }
     /* A partition that no master had when it changed is still waiting. */
     want_survey(0, 0);
 }
