@@ -136,9 +136,22 @@ bool stamp_batch_stays_open(struct placeholder *placeholder, const struct connec
  * node keeps the last that it gave out, in the stamps hash of its first slot. Against a slot that moves to a
  * node with a slower clock, each batch carries a floor: what the fastest clock shows by now, at the least. */
 
+static int first_slot_of(struct node *node)
+{
+    struct first_slot {
+        uint64_t epoch;
+        int slot;
+    };
+    static const struct node_state_kind kind = {.size = sizeof(struct first_slot)};
+    struct first_slot *first = node_state(node, &kind);
+    if (first->epoch != topology_epoch())
+        *first = (struct first_slot){topology_epoch(), topology_first_slot(node)};
+    return first->slot;
+}
+
 static int counter_slot(const struct stamp_batch *batch)
 {
-    int first = topology_is_cluster() ? topology_first_slot(batch->node) : NO_SLOT;
+    int first = topology_is_cluster() ? first_slot_of(batch->node) : NO_SLOT;
     return first != NO_SLOT || stamp_batch_write_count(batch) == 0 ? first
                                                                    : stamp_batch_write_at(batch, 0)->slot;
 }

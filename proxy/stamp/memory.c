@@ -44,6 +44,7 @@ struct memory {
     int64_t claimed; /* by writes that have not ended */
     int64_t landed;  /* by those that have, and by stamps, since the measurement */
     struct stamp_totals held;
+    bool counts_garbage; /* see giving_mark */
 
     bool is_measuring;
     int64_t landed_before;        /* when the measurement under way was asked for */
@@ -83,8 +84,7 @@ static int64_t mark(const struct memory *memory, int percent)
  * too little for that, so stamps are given back sooner there. */
 static int64_t giving_mark(const struct memory *memory, int percent)
 {
-    const struct server_facts *server = facts_of(memory->node);
-    if (server->major_version < 8 && !strstr(server->version, " 7.4."))
+    if (!memory->counts_garbage)
         return mark(memory, percent);
     int64_t sooner = MAX(GARBAGE_BYTES - mark(memory, 100 - GIVING_BACK_PERCENT), 0);
     return mark(memory, percent) - MIN(sooner, mark(memory, GIVEN_BACK_PERCENT - STAMPS_END_PERCENT));
@@ -181,6 +181,7 @@ void stamp_memory_read_facts(struct node *master)
     const struct server_facts *server = facts_of(master);
     if (!memory->is_measuring && loop_now_us() - memory->measured_us > FRESH_FOR_US)
         memory->landed = 0;
+    memory->counts_garbage = server->major_version >= 8 || strstr(server->version, " 7.4.");
     take_figures(memory, server->used_memory, server->max_memory);
 }
 

@@ -21,11 +21,15 @@ static struct node *nodes;
 
 void *node_state(struct node *node, const struct node_state_kind *kind)
 {
-    struct attached_state *attached;
-    LL_SEARCH_SCALAR(node->states, attached, kind, kind);
-    if (attached)
-        return attached->state;
-    attached = alloc_zeroed(sizeof *attached + kind->size);
+    /* Every write asks for the same few kinds, so the one that is asked for moves to the front. */
+    for (struct attached_state **link = &node->states, *found; (found = *link); link = &found->next) {
+        if (found->kind == kind) {
+            *link = found->next;
+            LL_PREPEND(node->states, found);
+            return found->state;
+        }
+    }
+    struct attached_state *attached = alloc_zeroed(sizeof *attached + kind->size);
     attached->kind = kind;
     LL_APPEND(node->states, attached);
     if (kind->init)

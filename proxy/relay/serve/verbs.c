@@ -38,7 +38,7 @@ static const struct hook *find_hook(const struct hook *hook, const struct comman
 {
     for (; hook; hook = hook->next) {
         size_t size = strlen(hook->command);
-        if (strncmp(hook->command, command->name, size) == 0 &&
+        if (hook->command[1] == command->name[1] && strncmp(hook->command, command->name, size) == 0 &&
             (!command->name[size] || command->name[size] == '|'))
             return hook;
     }
