@@ -18,6 +18,7 @@
 #include "stamp/memory.h"
 #include "upstream/facts.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
 #define HOUR_US (INT64_C(3600) * SECOND_US)
@@ -27,7 +28,9 @@ enum {
      * Cluster an hour. */
     CHANGES_A_CENSUS = 20,
     CHANGES_A_CLUSTER_CENSUS = 1000,
-    CENSUS_REST_A_HASH_US = 700,
+    /* A hash takes about 13 µs to count, and every proxy counts for itself. */
+    CENSUS_REST_A_HASH_US = 13000,
+    PRESSING_CENSUS_REST_A_HASH_US = 700,
 
     REST_A_STAMP_US = 1000,
     STAMPS_A_HASH = 10, /* that take as long to walk as entering a hash does */
@@ -292,11 +295,27 @@ static void read_activity(struct activity *activity, const struct server_facts *
     activity->keys = keys;
 }
 
+static bool differs_by_a_tenth(int64_t now, int64_t then)
+{
+    return llabs(now - then) > then / 10;
+}
+
+/* Whether the last census is far out, or something waits for the next. */
+static bool is_census_pressing(const struct store *store, const struct activity *activity)
+{
+    return differs_by_a_tenth(activity->keys, activity->counted_keys) ||
+           differs_by_a_tenth(stamp_memory_held(store->node).bytes, activity->counted.bytes) ||
+           activity->epoch != topology_epoch() || stamp_memory_is_short(store->node) ||
+           (activity->lost_keys && tidy_names_kept(store->node, store->db) != NAMES_OF_NONE);
+}
+
 /* A Cluster's masters are counted after many changes, or when a pass may be due for a few. */
 static int64_t cluster_census_rest_us(struct node *node, const struct activity *activity)
 {
     const struct store *store = census_stores(node);
-    int64_t rest_us = (int64_t)store->hash_count * CENSUS_REST_A_HASH_US;
+    int64_t rest_us =
+        (int64_t)store->hash_count *
+        (is_census_pressing(store, activity) ? PRESSING_CENSUS_REST_A_HASH_US : CENSUS_REST_A_HASH_US);
     if (activity->changes >= CHANGES_A_CLUSTER_CENSUS || activity->epoch != topology_epoch() ||
         activity->keys == 0)
         return rest_us;

@@ -1,6 +1,5 @@
 """Measures what knowing of every read costs GET: without a rule, under one, and during a save."""
 
-import argparse
 import csv
 import os
 import statistics
@@ -89,20 +88,11 @@ def print_many_keys(servers: Servers) -> None:
     print(f"  The proxy's peak memory grew by {peak_mb(proxy) - before_mb:.0f} MB.")
 
 
-def print_reads(baseline: str | None = None, parts: tuple[str, ...] = ("few", "many")) -> None:
+def print_reads(baseline: str | None) -> None:
     print("\nreads: GET from 50 clients, and what it costs to know of every one. Figures are medians.")
-    for part in parts:
-        with Servers() as servers:
-            if part == "few":
-                print_few_keys(servers, baseline)
-            else:
-                print_many_keys(servers)
-            print(f"  {servers.steal()}", flush=True)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--baseline", metavar="PROGRAM", help="another build of lcnproxy to compare with")
-    parser.add_argument("--only", choices=("few", "many"))
-    options = parser.parse_args()
-    print_reads(options.baseline, (options.only,) if options.only else ("few", "many"))
+    with Servers() as servers:
+        print_few_keys(servers, baseline)
+        print(f"  {servers.steal()}", flush=True)
+    with Servers() as servers:
+        print_many_keys(servers)
+        print(f"  {servers.steal()}", flush=True)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from changes import print_changes
 from contenders import Server, Servers
 from distance import print_round_trips
+from reads import print_reads
 from rest import print_rest
 from rows import IDLE_CLIENTS, ROWS, Figures, Row
 from stamp_size import print_stamp_sizes
@@ -154,6 +155,7 @@ def print_row(name: str, row: Row, medians: dict[str, Figures]) -> None:
 # Measurements that are no row of the table, and print themselves.
 EXTRAS: dict[str, Callable[[argparse.Namespace], None]] = {
     "stamp-size": lambda options: print_stamp_sizes(options.keys),
+    "reads": lambda options: print_reads(options.baseline),
     "distance": lambda _: print_round_trips(),
     "changes": lambda _: print_changes(),
     "rest": lambda _: print_rest(),
