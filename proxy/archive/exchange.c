@@ -211,10 +211,24 @@ struct loan {
     int64_t number; /* of the last question */
     bool is_reading;
     struct buffer unsent;
+    int64_t answered_us;
+    struct timer *poll;
     struct loan *next;
 };
 
 static struct loan *loans;
+
+/* News of the shared state comes only twenty times a second, and the next question follows an answer at once.
+ */
+static void await_question(void *context)
+{
+    struct loan *loan = context;
+    int64_t waited_us = clock_now_us() - loan->answered_us;
+    if (loan->is_reading || waited_us > LONGEST_POLL_US)
+        return;
+    shared_refresh(NULL, NULL);
+    timer_start(loan->poll, MAX(waited_us / 2, SHORTEST_POLL_US));
+}
 
 static void send_part(struct loan *loan)
 {
@@ -226,6 +240,8 @@ static void send_part(struct loan *loan)
     buffer_consume(&loan->unsent, size);
     swap_part(loan->name, &part, NULL, NULL);
     buffer_free(&part);
+    loan->answered_us = clock_now_us();
+    timer_start(loan->poll, SHORTEST_POLL_US);
 }
 
 static void on_read(void *context, struct slice answer)
@@ -244,7 +260,8 @@ static struct loan *loan_for(struct slice name)
         loan = loan->next;
     if (!loan) {
         loan = alloc_zeroed(sizeof *loan);
-        *loan = (struct loan){.name = slice_copy(name), .reader = reader_new(NULL)};
+        *loan = (struct loan){
+            .name = slice_copy(name), .reader = reader_new(NULL), .poll = timer_new(await_question, loan)};
         LL_PREPEND(loans, loan);
     }
     return loan;
@@ -268,6 +285,7 @@ static void end_loan(struct loan *loan)
     LL_DELETE(loans, loan);
     swap_part(loan->name, NULL, NULL, NULL);
     reader_free(loan->reader);
+    timer_free(loan->poll);
     buffer_free(&loan->unsent);
     free((char *)loan->name.data);
     free(loan);
