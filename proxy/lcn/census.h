@@ -3,9 +3,9 @@
 
 #include "coord/lease.h"
 #include "pass/walk.h"
+#include "stamp/marks.h"
 
 enum {
-    SALT_SIZE = 8,
     MOST_HASHES_A_STEP = 128,
 };
 

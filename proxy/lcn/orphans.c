@@ -3,8 +3,7 @@
  *
  * An entry has no name to ask after. So the pass first goes through the keys and marks their fingerprints, in
  * the proxy's memory, since a mark in Redis would replicate a bucket for every key. Then it goes through the
- * buckets and drops the entries that are not marked. The marks are a Bloom filter, which can only err towards
- * keeping an entry, and errs elsewhere the next time.
+ * buckets and drops the entries that are not marked. A false mark keeps an entry until the next time.
  *
  * SCAN returns every key that exists throughout. A key that came later has an entry with a later time, which
  * is left alone, as is a hash that ADOPT, IMPORT or SETTIME has put old times into since. If the server or
@@ -15,16 +14,11 @@
 #include "stamp/memory.h"
 #include "upstream/facts.h"
 
-#include <openssl/evp.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 enum {
-    FINGERPRINT_SIZE = 7,
-    BITS_A_KEY = 12, /* which leaves about one orphan in 150 for the next pass */
-    PROBES = 4,
-    LEAST_BITS = 1 << 22,
-    MOST_BITS = 1 << 29,
+    MOST_MARK_BYTES = 64 << 20,
 };
 
 struct search {
@@ -38,10 +32,7 @@ struct search {
     int64_t before_ms;
     enum names_kept unpacks;
 
-    uint8_t *marks;
-    uint64_t bits, seed;
-    EVP_MD *sha1;
-    EVP_MD_CTX *digest;
+    struct marks *marks;
     bool is_marked, is_complete;
 };
 
@@ -57,41 +48,6 @@ static struct script drop_script = {.source =
 static struct script unpack_script = {.source =
 #include "lcn/unpack.lua.h"
 };
-
-/* Marks */
-
-/* Sets the fingerprint's bits if asked to, and returns whether all were set. */
-static bool probe_marks(struct search *search, uint64_t fingerprint, bool sets)
-{
-    uint64_t hash = fingerprint + search->seed;
-    bool were_set = true;
-    for (int i = 0; i < PROBES; i++) {
-        hash = (hash ^ hash >> 31) * UINT64_C(0x9e3779b97f4a7c15);
-        uint64_t bit = (hash >> 16) % search->bits;
-        were_set &= search->marks[bit / 8] >> bit % 8 & 1;
-        search->marks[bit / 8] |= (uint8_t)(sets << bit % 8);
-    }
-    return were_set;
-}
-
-static uint64_t read_big_endian(const unsigned char *bytes)
-{
-    uint64_t number = 0;
-    for (int i = 0; i < FINGERPRINT_SIZE; i++)
-        number = number << 8 | bytes[i];
-    return number;
-}
-
-/* As locate_keys in stamp/buckets.lua has it. */
-static uint64_t fingerprint_of(struct search *search, const struct stamps_hash *hash, struct slice key)
-{
-    unsigned char digest[EVP_MAX_MD_SIZE] = {0};
-    EVP_DigestInit_ex2(search->digest, search->sha1, NULL);
-    EVP_DigestUpdate(search->digest, hash->salt, SALT_SIZE);
-    EVP_DigestUpdate(search->digest, key.data, key.size);
-    EVP_DigestFinal_ex(search->digest, digest, NULL);
-    return read_big_endian(digest) >> 4;
-}
 
 static int compare_slot(const void *slot, const void *hash)
 {
@@ -133,7 +89,7 @@ static void on_keys(struct walk *walk, const redisReply *reply)
         const struct stamps_hash *hash =
             bsearch(&slot, search->hashes, search->hash_count, sizeof *hash, compare_slot);
         if (hash)
-            probe_marks(search, fingerprint_of(search, hash, key), true);
+            marks_add(search->marks, fingerprint_of_key(hash->salt, key));
         if (hash && search->unpacks != NAMES_OF_NONE)
             batch_add(&walk->step.keys, key);
     }
@@ -163,7 +119,7 @@ static void add_unmarked(struct search *search, const struct stamps_hash *hash, 
 {
     struct buffer unmarked = {0};
     for (size_t at = 0; at + FINGERPRINT_SIZE <= fingerprints.size; at += FINGERPRINT_SIZE)
-        if (!probe_marks(search, read_big_endian((const unsigned char *)fingerprints.data + at), false))
+        if (!marks_have(search->marks, fingerprint_read(fingerprints.data + at)))
             buffer_append(&unmarked, (struct slice){fingerprints.data + at, FINGERPRINT_SIZE});
     if (buffer_size(&unmarked) > 0) {
         add_hash(words, hash);
@@ -231,9 +187,7 @@ static void release(struct pass *pass)
     struct search *search = pass->state;
     if (search->lease)
         lease_give_up(search->lease);
-    EVP_MD_CTX_free(search->digest);
-    EVP_MD_free(search->sha1);
-    free(search->marks);
+    marks_free(search->marks);
     free(search->hashes);
     search->done(search->store, search->is_complete);
 }
@@ -265,11 +219,7 @@ void orphans_start(struct store *store, struct lease *lease,
                               .before_ms = server->time_ms - STAMP_SETTLES_MS,
                               .unpacks = store->needs_names ? tidy_names_kept(store->node, store->db)
                                                             : NAMES_OF_NONE,
-                              .bits = (uint64_t)MIN(MAX(store->keys * BITS_A_KEY, LEAST_BITS), MOST_BITS),
-                              .seed = (uint64_t)clock_now_us(),
-                              .sha1 = EVP_MD_fetch(NULL, "SHA1", NULL),
-                              .digest = EVP_MD_CTX_new()};
-    search->marks = alloc_zeroed(search->bits / 8 + 1);
+                              .marks = marks_new(store->keys, MOST_MARK_BYTES)};
     memcpy(search->run_id, server->run_id, sizeof search->run_id);
     copy_hashes(search, store);
     if (lease)

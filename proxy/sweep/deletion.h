@@ -71,6 +71,7 @@ enum deletion_state {
 /* A walk's `own`, which is deletion.c's alone. */
 struct deletion_walk {
     struct quota_share share; /* first, for quota.c */
+    struct sieve *sieve;      /* sweep.c's, or NULL */
     enum deletion_state state;
     struct batch held, next; /* a row's `place` is its place in the records, and its detail its proof */
     size_t records, enough_records;

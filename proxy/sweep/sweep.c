@@ -5,6 +5,7 @@
 #include "settings/settings.h"
 #include "sweep/deletion.h"
 #include "sweep/rules.h"
+#include "sweep/sieve.h"
 #include "sweep/verdict.h"
 #include "use/holds.h"
 #include "use/use.h"
@@ -69,6 +70,30 @@ static void note_hindrance(struct walk *walk)
     free(error);
 }
 
+static void on_stamps_read(struct walk *walk, const redisReply *reply)
+{
+    sieve_take_stamps(((struct deletion_walk *)walk->own)->sieve, walk, reply);
+}
+
+static void sift_listed(struct walk *walk)
+{
+    sieve_sift(((struct deletion_walk *)walk->own)->sieve, &walk->step.keys);
+    rehearse(walk);
+}
+
+static void find_next_keys(struct walk *walk, const struct limits *widest)
+{
+    struct deletion_walk *own = walk->own;
+    if (!own->sieve && walk->checked == 0)
+        own->sieve = sieve_new(walk, widest);
+    if (own->sieve && sieve_reads_on(own->sieve, walk, on_stamps_read))
+        return;
+    if (own->sieve && sieve_serves(own->sieve, widest))
+        walk_list_keys(walk, sift_listed);
+    else
+        rehearse_next_keys(walk);
+}
+
 static void take_step(struct walk *walk)
 {
     note_hindrance(walk);
@@ -78,7 +103,7 @@ static void take_step(struct walk *walk)
     if (limits_are_met_by_none(&widest) && walk->pass->kind->in_background)
         walk_end(walk);
     else
-        rehearse_next_keys(walk);
+        find_next_keys(walk, &widest);
 }
 
 static void on_refreshed_after_failure(void *walk, const char *error)
@@ -132,6 +157,8 @@ static void release(struct pass *pass)
         log_rehearsal(pass);
     if (sweep->ended)
         sweep->ended(pass);
+    for (struct walk *walk = pass->walks; walk; walk = walk->next)
+        sieve_free(((struct deletion_walk *)walk->own)->sieve);
     deletion_release(pass);
     buffer_free(&sweep->hindrance);
 }

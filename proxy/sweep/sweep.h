@@ -14,6 +14,7 @@
  *     commands.c     the table of subcommands, and LCN STATUS, PASSES and STOP
  *     background.c   the pass by the rules, on one proxy at a time
  *     plan.c, scan.c, explain.c      LCN PLAN, LCN SCAN and LCN EXPLAIN
+ *     sieve.h        passing quickly over the keys whose stamps are young
  *     account.h      the reasons for which a key stays */
 #pragma once
 

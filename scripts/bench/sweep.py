@@ -23,7 +23,7 @@ PROBE_GAP_SECONDS = 0.002
 SAMPLE_SECONDS = 3
 DISTANT_SECONDS = 0.005
 UNUSED = "UNUSED-FOR 1h UNSTAMPED"
-EARLIER = os.environ.get("EARLIER")  # the program of an earlier version, to compare with
+BASELINE = os.path.abspath(os.environ.get("BASELINE") or "build/0.2.0/build/lcnproxy")
 
 # Ten million writes through the proxy would take longer than the sweeps, so Redis makes them itself.
 FILL_STAMPED = (ROOT / "proxy/stamp/encoding.lua").read_text() + """
@@ -152,25 +152,28 @@ def measure_pace(keys: int) -> None:
             print_paced_sample(start_idle_proxy(afar, relay.port), redis, "5 ms away")
 
 
+def pack_stamps(proxy: Server, keys: int) -> None:
+    proxy.ask("PROXY CONFIG SET sweep-time-percent 100\nPROXY CONFIG SET stamp-pack-after 0")
+    for done in range(FILL_STEP, keys + FILL_STEP, FILL_STEP):
+        wait_until(lambda: proxy.number("PROXY STATS", "stamps_packed") >= min(done, keys), "packing")
+
+
 def measure_stamped(keys: int) -> None:
     half = keys // 2
-    with Servers() as servers:
-        redis = filled_redis(servers, FILL_STAMPED, keys)
-        proxy = start_idle_proxy(servers, redis.port, "sweep-archive none")
-        print(f"\n{keys:,} keys with stamps.")
-        print_pass_heading()
-        print_pass(proxy, "report", "REPORT", keys, keys)
-        seconds = print_pass(proxy, "finds nothing stale", "SWEEP BELOW 1", keys, 0)
-        print_pass(proxy, "dry run, half stale", f"SWEEP BELOW {half + 1} DRYRUN", keys, half)
-        print_pass(proxy, "deletes half, no archive", f"SWEEP BELOW {half + 1}", keys, half)
-        print(servers.steal())
-    if EARLIER:
+    for kind, program in ("loose", LCNPROXY), ("packed", LCNPROXY), ("0.2's", BASELINE):
         with Servers() as servers:
-            proxy = start_idle_proxy(servers, filled_redis(servers, FILL_STAMPED, keys).port, program=EARLIER)
+            settings = ["sweep-archive none"] if program == LCNPROXY else []
+            proxy = start_idle_proxy(servers, filled_redis(servers, FILL_STAMPED, keys).port, *settings,
+                                     program=program)
+            if kind == "packed":
+                pack_stamps(proxy, keys)
+            print(f"\n{keys:,} keys with {kind} stamps.")
             print_pass_heading()
-            earlier = print_pass(proxy, "earlier version finds nothing stale", "SWEEP BELOW 1", keys, 0)
-            print_pass(proxy, "earlier version deletes half", f"SWEEP BELOW {half + 1}", keys, half)
-            print(f"A BELOW pass that finds nothing runs at {earlier / seconds:.2f} of its rate.")
+            print_pass(proxy, "finds nothing stale", "SWEEP BELOW 1", keys, 0)
+            print_pass(proxy, "dry run, 1% stale", f"SWEEP BELOW {keys // 100 + 1} DRYRUN", keys, keys // 100)
+            print_pass(proxy, "dry run, half stale", f"SWEEP BELOW {half + 1} DRYRUN", keys, half)
+            print_pass(proxy, "deletes half, no archive", f"SWEEP BELOW {half + 1}", keys, half)
+            print(servers.steal())
 
 
 def measure_unstamped(keys: int) -> None:
