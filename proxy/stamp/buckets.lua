@@ -43,12 +43,12 @@ end
 -- Returns the keys' fingerprints, and the fields of their buckets.
 local function locate_keys(layout, keys)
     local fingerprints, fields, salt, buckets = {}, {}, layout.salt, layout.buckets
-    local span, sha1, sub, pack = span_of(buckets), redis.sha1hex, string.sub, struct.pack
+    local span, sha1, sub, to_bytes = span_of(buckets), redis.sha1hex, string.sub, struct.pack
     for i = 1, #keys do
         local number = tonumber(sub(sha1(salt .. keys[i]), 1, 13), 16)
         local index = number % span
-        fingerprints[i] = pack('>I7', number)
-        fields[i] = pack('>c11I3', OWN_PREFIX, index < buckets and index or index - span / 2)
+        fingerprints[i] = to_bytes('>I7', number)
+        fields[i] = to_bytes('>c11I3', OWN_PREFIX, index < buckets and index or index - span / 2)
     end
     return fingerprints, fields
 end
@@ -108,19 +108,19 @@ end
 -- Calls `change(i, stamp, used_s, has_entry)` for each fingerprint, and stores the two values that it
 -- returns.
 local function edit_entries(layout, fingerprints, fields, change)
-    local found, changed = #fields > 0 and redis.call('HMGET', layout.hash, unpack(fields)), {}
+    local found, edited = #fields > 0 and redis.call('HMGET', layout.hash, unpack(fields)), {}
     for i = 1, #fields do
-        local bucket = changed[fields[i]] or found[i]
+        local bucket = edited[fields[i]] or found[i]
         local at, old_stamp, old_used_s = find_entry(bucket, fingerprints[i])
         old_stamp, old_used_s = old_stamp or false, old_used_s or 0
         local stamp, used_s = change(i, old_stamp, old_used_s, at)
         if stamp ~= old_stamp or used_s ~= old_used_s then
-            changed[fields[i]] = with_entry(bucket, fingerprints[i], at, stamp, used_s)
+            edited[fields[i]] = with_entry(bucket, fingerprints[i], at, stamp, used_s)
             layout.entries = layout.entries + ((stamp or used_s > 0) and 1 or 0) - (at and 1 or 0)
             layout.stamps = layout.stamps + (stamp and 1 or 0) - (old_stamp and 1 or 0)
         end
     end
-    if next(changed) then save_buckets(layout, changed) end
+    if next(edited) then save_buckets(layout, edited) end
 end
 
 -- A loose stamp hides a packed one, so taking away only that would make a live key look as old as the other.

@@ -1,7 +1,7 @@
 -- The part of TIMEOUT POP that happens where the list is. The last two keys are the stamps and the list.
 -- ARGV: the function, whether the list is to be stamped, and the function's own arguments.
 --#include "upstream/prelude.lua"
-local stamps, list = KEYS[#KEYS - 1], KEYS[#KEYS]
+local list_stamps, list = KEYS[#KEYS - 1], KEYS[#KEYS]
 
 -- A worker that keeps up mostly finds the list empty, so that is answered before any function is made.
 local length = redis.pcall('LLEN', list)
@@ -20,7 +20,7 @@ end
 
 local function restamp()
     lift_memory_check(QUEUES)
-    restamp_key(stamps, list, ARGV[2] == '1', now, now_us)
+    restamp_key(list_stamps, list, ARGV[2] == '1', now, now_us)
 end
 
 -- Calls read(how many it has so far, how many more) until there are `count` elements, or enough bytes.

@@ -11,7 +11,8 @@ from support import wait_until
 def test_it_takes_exactly_the_old_among_packed_loose_and_rewritten_stamps(request, kind, start_proxy):
     servers = request.getfixturevalue(kind)
     client = start_proxy(servers, sweep_archive="none").connect()
-    tags = [tag for tag in range(60) if client("CLUSTER", "KEYSLOT", tag) < 5000] if kind == "cluster" else [0]
+    # One master needs enough keys.
+    tags = [tag for tag in range(60) if kind == "redis" or client("CLUSTER", "KEYSLOT", tag) < 5000]
 
     def write(family, count):
         keys = [f"{{{tags[n % len(tags)]}}}{family}{n}" for n in range(count)]
@@ -32,7 +33,8 @@ def test_it_takes_exactly_the_old_among_packed_loose_and_rewritten_stamps(reques
     assert sum(calls_of(node, "hscan") for node in masters_of(servers)) > 0
     assert client("LCN", "SWEEP", "TRUST-STAMPS", "BELOW", after_loose, "MATCH", "*loose*", "DRYRUN") == 50
     assert client(*sweep, threshold) == len(old) - len(rewritten)
-    assert set().union(*(keys_of(node.call) for node in masters_of(servers))) == {*young, *rewritten, *loose_old}
+    left = {key for node in masters_of(servers) for key in keys_of(node.call)}
+    assert left == {*young, *rewritten, *loose_old}
 
 
 def test_stamps_that_are_packed_while_it_reads_are_not_missed(redis, direct, start_proxy):
