@@ -85,6 +85,8 @@ static int narrow_slots(struct walk *walk, const redisReply *nodes)
     for (int slot = 0; slot < SLOT_COUNT; slot++) {
         at_rest[slot] &= !coverage->is_covered[slot] && (!walk->slots || walk->slots[slot]);
         count += at_rest[slot];
+        if (at_rest[slot] && topology_node(slot) != walk->node)
+            topology_doubt(); /* a step's questions about other keys go by the proxy's map */
     }
     free(walk->slots);
     walk->slots = at_rest;

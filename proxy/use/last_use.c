@@ -70,8 +70,7 @@ struct copying {
 static struct use_rules rules;
 static int64_t longest_rule_ms;
 
-static struct bucket filter[FILTER_BUCKETS];
-static bool is_filter_used;
+static struct bucket *filter; /* NULL until a key is read under a rule */
 static uint64_t salt;
 
 static struct queue *queues;
@@ -124,9 +123,8 @@ static void count_records(struct node *master, size_t sent, const redisReply *re
 
 static void forget_all(void)
 {
-    if (is_filter_used)
-        memset(filter, 0, sizeof filter);
-    is_filter_used = false;
+    free(filter);
+    filter = NULL;
 }
 
 static size_t bytes_of(struct slice key)
@@ -208,6 +206,8 @@ void last_use_note(int db, struct slice key)
 {
     if (longest_rule_ms == 0 || waiting_bytes > MOST_WAITING_BYTES - bytes_of(SLICE("")) * 2)
         return;
+    if (!filter)
+        filter = alloc_zeroed(FILTER_BUCKETS * sizeof *filter);
     uint64_t fingerprint = hash_of(key, salt + (uint64_t)db * UINT64_C(0x9e3779b97f4a7c15));
     struct bucket *bucket = &filter[fingerprint % FILTER_BUCKETS];
     int64_t now_ms = shared_now_ms();
@@ -223,7 +223,6 @@ void last_use_note(int db, struct slice key)
         return;
     bucket->fingerprints[place] = fingerprint;
     bucket->until_s[place] = (uint32_t)(until_ms / 1000);
-    is_filter_used = true;
 }
 
 bool last_use_record(int db, struct slice key)

@@ -15,10 +15,13 @@ ready-for-%:
 	@scripts/install-packages.sh $(RUN_PACKAGES) python3 $(PACKAGES_$*)
 	@$(MAKE) --no-print-directory --silent $(PARALLEL) all $(PROGRAMS_$*)
 
-.PHONY: deps check-build-tools
+.PHONY: deps deps-for-checks check-build-tools
 
 deps:
 	@scripts/install-packages.sh $(BUILD_PACKAGES)
+
+deps-for-checks:
+	@scripts/install-packages.sh $(LINT_PACKAGES)
 
 $(OBJECTS): | check-build-tools
 

@@ -1,7 +1,6 @@
 """What Redis and the proxy have in common as child processes that listen on a port."""
 
 import contextlib
-import ctypes
 import signal
 import socket
 import subprocess
@@ -16,12 +15,8 @@ from .wire import Connection
 ROOT = Path(__file__).resolve().parents[2]
 LOOPBACK = "127.0.0.1"
 
-_PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl
-
-
-def _die_with_parent():
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+# Setting this from Python would need a fork of the whole test process for every server.
+_DYING_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL", "--"]
 
 
 def flags(settings):
@@ -52,8 +47,8 @@ class Server:
         """Starts the process without waiting for it."""
         with open(self._log_path, "ab") as log:
             self.process = subprocess.Popen(
-                self.command(), cwd=self.directory, env=self.environment, stdin=subprocess.DEVNULL,
-                stdout=log, stderr=log, preexec_fn=_die_with_parent)
+                [*_DYING_WITH_PARENT, *self.command()], cwd=self.directory, env=self.environment,
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         return self
 
     def start(self):

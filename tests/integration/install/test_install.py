@@ -22,7 +22,8 @@ def make(tmp_path):
     """Runs make with a build folder that already holds the program, and with no sources to build it from."""
     (tmp_path / "build").mkdir()
     shutil.copy(LCNPROXY, tmp_path / "build/lcnproxy")
-    command = ["env", "MAKEFLAGS=", "SANITIZE=", "make", "-C", ROOT, f"BUILD={tmp_path}/build", "SOURCES="]
+    command = ["env", "MAKEFLAGS=", "SANITIZE=", "DPKG_DEB_COMPRESSOR_TYPE=none",
+               "make", "-C", ROOT, f"BUILD={tmp_path}/build", "SOURCES="]
     return lambda *words: output(*command, *words)
 
 

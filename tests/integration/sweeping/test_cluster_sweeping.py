@@ -92,7 +92,7 @@ def test_a_slot_in_migration_can_be_read_but_is_not_swept(cluster, client, stamp
         assert b"1 moving slots left alone" in status(client)["last_command"]
         assert client("LCN", "ADOPT") == 0 and all_keys(cluster) == moving
         assert sum(stamps[0] in master.call("KEYS", "*") for master in cluster.masters) == 1
-    wait_until(lambda: client("LCN", "SWEEP", "OLDER-THAN", 0, "TRUST-STAMPS") == 2,
+    wait_until(lambda: client("LCN", "SWEEP", "OLDER-THAN", 0, "TRUST-STAMPS") and not all_keys(cluster),
                "the proxy to learn of the move")
 
 
