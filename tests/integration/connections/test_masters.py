@@ -134,6 +134,10 @@ def test_a_script_that_answers_like_redis_runs_once_and_teaches_nothing(start_pr
 
 
 def test_a_script_that_redis_redirects_runs_once_and_in_order(start_proxy, cluster):
+    def refusals():
+        counts = (master.info().get("errorstat_TRYAGAIN", "count=0") for master in cluster.masters)
+        return sum(int(count.removeprefix("count=")) for count in counts)
+
     key = cluster.tag_on(cluster.masters[0])
     client = start_proxy(cluster).connect()
     steps = [("EVAL", "return redis.call('INCR', KEYS[1])", 1, key), ("INCR", key)] * 3
@@ -142,8 +146,9 @@ def test_a_script_that_redis_redirects_runs_once_and_in_order(start_proxy, clust
         move(key)
         assert client.pipeline(steps) == [7, 8, 9, 10, 11, 12]
         # One of its keys has moved and one does not exist, so it can run on neither node just now.
+        before = refusals()
         client.send("EVAL", "return redis.call('INCR', KEYS[1])", 2, key, key + "2")
-        wait_until(lambda: any("errorstat_TRYAGAIN" in master.info() for master in cluster.masters))
+        wait_until(lambda: refusals() >= before + 2, "the proxy to check that the refusal is Redis's")
     assert client.read() == 13
     with cluster.migrating(key):
         pass

@@ -7,13 +7,15 @@ from integration.sweeping.helpers import names, plant
 from support import wait_until
 from support.acl import add_proxy_user
 
-AGE_ALL_STAMPS = """
+# Those of the keys called young are dated ahead instead, so that they stay young however long a test takes.
+AGE_STAMPS = """
 for _, hash in ipairs(redis.call('KEYS', ARGV[1] .. '*')) do
     local fields = redis.call('HGETALL', hash)
     for i = 1, #fields, 2 do
         if string.sub(fields[i], 1, 11) ~= '__lcnproxy:' then
             local lcn, written_ms = struct.unpack('>I7I6', fields[i + 1])
-            redis.call('HSET', hash, fields[i], struct.pack('>I7I6', lcn, written_ms - 60000))
+            local shift_ms = string.find(fields[i], 'young') and 60000 or -60000
+            redis.call('HSET', hash, fields[i], struct.pack('>I7I6', lcn, written_ms + shift_ms))
         end
     end
 end
@@ -34,14 +36,13 @@ def test_many_dead_stamps_go_and_live_and_young_ones_stay(request, start_proxy, 
     live, young = names(f"{tag}live", 1000), names(f"{tag}young", 50)
     burst(client, live, "v")
     burst(client, names(f"{tag}dead", 3000), "v", "PXAT", 1)
+    burst(client, young, "v", "PXAT", 1)
     # A proxy that measured during the burst would walk only the hashes that existed then, and could leave
     # too few dead stamps for a second walk.
     writer.stop()
-    proxy = start_resting(start_proxy, upstream, **user)
-    client = proxy.connect()
     for node in masters_of(servers):
-        node.call("EVAL", AGE_ALL_STAMPS, 0, STAMPS)
-    burst(client, young, "v", "PXAT", 1)
+        node.call("EVAL", AGE_STAMPS, 0, STAMPS)
+    proxy = start_resting(start_proxy, upstream, **user)
     wait_until(lambda: proxy.stats()["stamps_dropped"] >= 3000)
     assert stamped(servers) == {*live, *young}
     wait_until(lambda: proxy.stats()["stamps_stored"] == 1050)

@@ -178,12 +178,17 @@ def test_force_goes_on(client, direct):
 
 
 @pytest.fixture
-def slow(start_proxy, start_relay, redis, proxy, client, direct):
+def relay(start_relay, redis):
+    return start_relay(redis, round_trip=0.02)
+
+
+@pytest.fixture
+def slow(start_proxy, relay, proxy, client, direct):
     """A distant proxy, which needs a while to restore what `client` has swept."""
     plant(direct, "k", 12000)
     assert client(*EVERYTHING) == 12000
     sweep_value(client, "doc", "old")
-    return start_proxy(start_relay(redis, round_trip=0.02), state_dir=proxy.state_dir)
+    return start_proxy(relay, state_dir=proxy.state_dir)
 
 
 def start_restoring(proxy, direct):
@@ -193,8 +198,9 @@ def start_restoring(proxy, direct):
     return restorer
 
 
-def test_status_shows_it_and_stop_on_any_proxy_ends_it(slow, client, direct):
+def test_status_shows_it_and_stop_on_any_proxy_ends_it(slow, relay, client, direct):
     restorer = start_restoring(slow, direct)
+    relay.round_trip = 0.2  # other proxies hear of a pass once it has run for a second
     wait_until(lambda: status(client).get("pass") == b"restore")
     assert client("LCN", "STOP") == b"OK"
     assert restorer.read() == len(keys_of(direct)) < 12000
