@@ -25,10 +25,13 @@ local function shares_clock(key)
 end
 
 -- The Unix second that idle times count up to. It is often not yet the second that TIME gives.
-local clock_now_s
+local clock_now_s, lost_at_wrap_s
 local function read_clock_now_s()
     local info, now_s = redis.pcall('INFO', 'server'), math.floor(now_ms / 1000)
-    local reading = type(info) == 'string' and string.match(info, 'lru_clock:(%d+)')
+    info = type(info) == 'string' and info or ''
+    local major, minor = string.match(info, 'valkey_version:(%d+)%.(%d+)')
+    lost_at_wrap_s = major and major * 100 + minor >= 901 and 0 or 1
+    local reading = string.match(info, 'lru_clock:(%d+)')
     local lag_s = reading and (now_s - reading) % WRAP_S or 0
     clock_now_s = now_s - (lag_s < 60 and lag_s or 0)
     return clock_now_s
@@ -40,8 +43,9 @@ local function clock_second(key)
     local idle = idle_seconds(key)
     if not idle or assumed_seconds[key] then return idle and assumed_seconds[key] end
     local now_s = clock_now_s or read_clock_now_s()
-    -- Redis loses a second of an idle time that reaches back past the moment at which its 24 bits went round.
-    return now_s - (idle > now_s % WRAP_S and idle + 1 or idle)
+    -- Servers before Valkey 9.1 lose a second of an idle time that reaches back past the moment at which
+    -- their 24 bits went round.
+    return now_s - (idle > now_s % WRAP_S and idle + lost_at_wrap_s or idle)
 end
 
 -- Has the key judged as if its clock still showed that second.

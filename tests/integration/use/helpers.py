@@ -32,6 +32,7 @@ def start_replica(start_redis, master, **config):
     replica = start_redis(replicaof=(LOOPBACK, master.port), **config)
     replica.wait_for_sync()
     wait_until(lambda: len({one.info("replication")["master_replid"] for one in (replica, master)}) == 1)
+    wait_until(lambda: not has_child(master))  # until then its idle clocks stand still
     return replica
 
 
