@@ -58,6 +58,13 @@ _BLOBS = {b"$": bytes, b"=": lambda blob: blob[4:], b"!": _SCALARS[b"-"]}
 _SEQUENCES = {b"*": list, b"~": list, b">": Push}
 
 
+def becomes_ready(connection, event, seconds):
+    """By poll, since a long run holds more descriptors than select can take."""
+    poll = select.poll()
+    poll.register(connection, event)
+    return bool(poll.poll(seconds * 1000))
+
+
 class Connection:
     """Strings decode to bytes, sets to lists and maps to dicts. Reading at the end raises ConnectionError."""
 
@@ -149,7 +156,7 @@ class Connection:
 
     def is_silent(self, seconds=0.0):
         """Whether nothing arrives in that time, not even a close."""
-        return not self._input and not select.select([self.socket], [], [], seconds)[0]
+        return not self._input and not becomes_ready(self.socket, select.POLLIN, seconds)
 
     def _receive(self):
         data = self.socket.recv(1 << 18)

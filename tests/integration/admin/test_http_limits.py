@@ -10,6 +10,7 @@ import pytest
 from integration.admin.helpers import Watched
 from support import LOOPBACK, wait_until
 from support.waiting import PATIENCE
+from support.wire import becomes_ready
 
 
 @pytest.fixture
@@ -32,10 +33,10 @@ def test_a_client_that_sends_without_end_is_held_back_or_closed(watched, start, 
     block, sent = filler * (65536 // len(filler)), 0
     with connect(watched) as connection, contextlib.suppress(ConnectionError):
         connection.sendall(start)
-        while sent < 100 << 20 and select.select([], [connection], [], 0.5)[1]:
+        while sent < 100 << 20 and becomes_ready(connection, select.POLLOUT, 0.5):
             sent += connection.send(block)
         cpu_before = watched.proxy.cpu_seconds()
-        select.select([connection], [], [], 0.3)
+        becomes_ready(connection, select.POLLIN, 0.3)
         assert watched.proxy.cpu_seconds() - cpu_before < 0.1
     assert sent < 30 << 20  # what the kernel's own buffers may take
     assert watched.get("/livez") == (200, "ok\n")
