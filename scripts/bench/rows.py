@@ -18,12 +18,13 @@ class Row:
     value_size: int = 64
     cluster: bool = False
     no_stamp: bool = False  # lcnproxy has `no-stamp *`
+    is_full: bool = False  # Redis is at 93% of maxmemory, which leaves stamps no room
     rounds: int = 7
     seconds: float = 0.35  # the length of one run
 
     @property
     def stamps(self) -> bool:
-        return self.command != "GET" and not self.no_stamp
+        return self.command != "GET" and not self.no_stamp and not self.is_full
 
 
 # redis-benchmark notices its end only every quarter second in cluster mode, so those runs are longer.
@@ -36,6 +37,7 @@ ROWS = {
     "set-by-hand": Row("SET", ("application", "lcnproxy")),
     "set-16": Row("SET", pipeline=16, rounds=11),
     "set-16-no-stamp": Row("SET", PAIR, pipeline=16, no_stamp=True, rounds=11),
+    "set-16-full": Row("SET", PAIR, pipeline=16, keys=1_000_000, is_full=True),
     "get-one": Row("GET", clients=1),
     "set-one": Row("SET", clients=1),
     "multi": Row("MULTI", ("direct", "haproxy", "lcnproxy")),

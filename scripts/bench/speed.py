@@ -114,6 +114,9 @@ def start_contenders(servers: Servers, row: Row, names: list[str], baseline: str
     # Builds differ in what they store and in their background work, so the baseline has servers of its own.
     others = (servers.cluster() if row.cluster else [servers.redis()]) if "baseline" in names else nodes
     homes = {name: others if name == "baseline" else nodes for name in names}
+    if row.is_full:
+        fill(nodes[0], row)
+        nodes[0].ask(f"CONFIG SET maxmemory {nodes[0].number('INFO', 'used_memory') * 100 // 93}")
     proxies = {name: starters[name](homes[name][0]) for name in names if name in starters}
     if "lcnproxy" in proxies or not row.cluster:
         fill(proxies.get("lcnproxy", nodes[0]), row)
@@ -184,7 +187,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     for name, row in ROWS.items():
         names = [each for each in row.contenders if each in (options.contenders or row.contenders)]
-        if options.baseline and "baseline" in (options.contenders or ["baseline"]):
+        if options.baseline and "baseline" in (options.contenders or ["baseline"]) and not row.is_full:
             names.append("baseline")
         if name in options.rows and names:
             measure_row(name, row, names, options)
