@@ -15,7 +15,8 @@ local function take_room(stamps, to_pack, loose)
     local bytes = #to_pack * PACKED_STAMP_BYTES + (#loose > 0 and loose_bytes(stamps, loose) or 0)
     local is_first = #to_pack > 0 and not read_layout(stamps)
     local needed = bytes + (is_first and NEW_HASH_BYTES or 0)
-    is_stopped = is_stopped or taken_bytes + needed + MARGIN_BYTES > spare_bytes(memory, percent)
+    local total = taken_bytes + needed + MARGIN_BYTES
+    is_stopped = is_stopped or total > spare_bytes_for(total, memory, percent)
     if is_stopped then
         refused_keys, refused_bytes = refused_keys + #to_pack + #loose, refused_bytes + bytes
         refused_hashes = refused_hashes + (is_first and 1 or 0)

@@ -28,6 +28,7 @@ enum {
     MEASURE_EVERY_US = 10 * MILLISECOND_US, /* while writes flow; about 0.3% of Redis's time */
     FRESH_FOR_US = 3 * MEASURE_EVERY_US,
     KEY_BYTES = 200, /* that a new key and its stamp take beyond their bytes in the command */
+    LEAST_STAMP_BYTES = 20,
     GARBAGE_BYTES = 768 << 10,
     FEWEST_TO_GIVE = 4096,    /* bytes; less is not worth holding a write up for */
     LEAST_GROWTH = 64 * 1024, /* less is the breathing of buffers */
@@ -283,7 +284,8 @@ void stamp_memory_note_stamps(struct node *node, struct stamp_totals added)
     struct stamp_totals *held = &memory_of(node)->held;
     held->stamps = MAX(held->stamps + added.stamps, 0);
     held->loose = MAX(held->loose + added.loose, 0);
-    held->bytes = MAX(held->bytes + added.bytes, 0);
+    /* What packing has freed is an estimate, which must not make the stamps that remain look like none. */
+    held->bytes = MAX(held->bytes + added.bytes, held->stamps * LEAST_STAMP_BYTES);
 }
 
 static bool is_time_to_warn(int64_t *warned_us)

@@ -35,6 +35,15 @@ local function collect_garbage(memory)
     collectgarbage()
 end
 
+-- spare_bytes, for a pass that ends if there are fewer than it needs. Garbage must not be what ends it.
+local function spare_bytes_for(needed, memory, percent)
+    if spare_bytes(memory, percent) < needed then
+        collectgarbage()
+        memory_seen = nil
+    end
+    return spare_bytes(memory, percent)
+end
+
 -- Whether stamps or last uses of that size may be added. If so, they are counted.
 local function take_stamp_room(memory, bytes)
     local seen = read_memory(memory)

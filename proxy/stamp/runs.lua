@@ -76,6 +76,8 @@ local function count_unstampable(lists, memory)
     return count
 end
 
+local MUCH_GARBAGE_KB = 300 -- with the proxy's scripts, which take half of that
+
 -- Returns the fields of enum outcome_field in batch.c, or an error.
 local function stamp_runs()
     local memory, floor, counter = table.remove(ARGV), tonumber(table.remove(ARGV)), table.remove(ARGV)
@@ -92,6 +94,7 @@ local function stamp_runs()
         local worked, outcome, left_out = pcall(stamp_list, list, first, is_full, memory)
         if worked then new, withheld = new + outcome, withheld + left_out else failure = outcome end
     end
+    if memory ~= '' and collectgarbage('count') > MUCH_GARBAGE_KB then collect_garbage(memory) end
     if failure then return {err = type(failure) == 'table' and failure.err or failure} end
     return {new, first + writes - 1, writes, withheld, is_full and 1 or 0}
 end

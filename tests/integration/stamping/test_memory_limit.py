@@ -10,7 +10,7 @@ from integration.sweeping.helpers import DAY, create_idle, plant
 from soak.memory import POLICIES, Scenario, compare
 from support import commands, wait_until
 from support.acl import add_app_user, add_proxy_user
-from support.versions import IS_VALKEY
+from support.versions import VERSION
 
 EVICTING = [policy for policy in POLICIES if policy != "noeviction"]
 VALUE = "x" * 700
@@ -60,7 +60,7 @@ def test_a_workload_that_redis_carries_alone_meets_no_error_and_no_eviction(tmp_
 def test_rewriting_every_key_of_a_small_full_redis_does_no_harm(start_redis, start_proxy, share, policy):
     redis, keys = start_redis(maxmemory_policy=policy), [f"key:{number}" for number in range(50_000)]
     burst(redis.connect(), keys, "x" * 100)
-    if IS_VALKEY:  # it keeps 250 kB of its reply to COMMAND, and stores these keys in less
+    if VERSION >= (8,):  # these store the keys in less, and 5% of that is below the proxy's fixed cost
         redis.call("SETRANGE", "ballast", 7_000_000, "x")
     redis.call("CONFIG", "SET", "maxmemory", int(redis.info("memory")["used_memory"] / share))
     proxy = start_proxy(redis)

@@ -107,9 +107,16 @@ FILL = """for i = 1, ARGV[1] do
 end"""
 
 
-def leave_room(server, percent_full):
+def used_by(server):
+    """Without the garbage of scripts, which newer servers count."""
     server.call("EVAL", "collectgarbage()", 0)
-    limit = server.info("memory")["used_memory"] * 100 // percent_full
+    return server.info("memory")["used_memory"]
+
+
+def leave_room(server, percent_full):
+    """Sets maxmemory once the server has finished growing its table, whose old half then goes."""
+    wait_until(lambda: b"rehashing target" not in server.call("DEBUG", "HTSTATS", 0))
+    limit = used_by(server) * 100 // percent_full
     server.call("CONFIG", "SET", "maxmemory", limit)
     return limit
 
@@ -127,7 +134,7 @@ def test_taking_over_stops_short_of_filling_redis(start_redis, start_proxy, verb
         while not error.done():
             write(application, names("live:", 20))
     needed_mb, done = re.fullmatch(r"OOM .* ([\d.]+) MB of room .*after (\d+) .*", error.result()).groups()
-    assert int(done) > 1000 and redis.info("memory")["used_memory"] < limit * 0.95
+    assert int(done) > 1000 and used_by(redis) < limit * 0.95
     assert redis.info("stats")["evicted_keys"] == 0
 
     redis.call("CONFIG", "SET", "maxmemory", limit + int((float(needed_mb) + 0.1) * 2**20 / 0.95))
@@ -155,7 +162,7 @@ def test_the_fullest_master_of_a_cluster_sets_the_limit(start_proxy, cluster):
     try:
         limit = leave_room(full, 93)
         assert all("of room" in client.error("LCN", verb) for verb in ("ADOPT", "IMPORT"))
-        assert full.info("memory")["used_memory"] < limit * 0.95
+        assert used_by(full) < limit * 0.95
     finally:
         full.call("CONFIG", "SET", "maxmemory", 0)
 
