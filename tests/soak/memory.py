@@ -20,7 +20,8 @@ FILLS = [50, 70, 80, 89, 93, 97, 99]
 GROWS_TO = 0.99
 # Whatever else it does, a proxy costs Redis its connections, its scripts, and statistics for its commands.
 FIXED_BYTES = 1_200_000
-DIRECT_SHARE_A_SECOND = 0.1
+# Growth past the proxy cannot be held up. Freeing stamps takes longer where each slot has its own.
+DIRECT_SHARE_A_SECOND = {"standalone": 0.05, "cluster": 0.01}
 
 
 class Scenario(NamedTuple):
@@ -92,6 +93,7 @@ def fill(servers, scenario, keys):
     for redis in servers:
         redis.connect().pipeline(("SETRANGE", f"ballast:{n}", 200_000, "x")
                                  for n in range(ballast // 200_000))
+        redis.wait_for_rehashing()
     most = used(servers[0]) * 100 // scenario.fill
     for redis in servers:
         redis.call("CONFIG", "SET", "maxmemory", most, "maxmemory-policy", scenario.policy)
@@ -127,7 +129,8 @@ def compare(folder, scenario, seed, keys):
         run((churn if scenario.workload == "churn" else rewrite)(chance, keys))
         if scenario.workload == "direct growth":
             clients[1] = behind.connect()
-            run(grow(chance, 1000, room), pause=1100 / (most * DIRECT_SHARE_A_SECOND))
+            share = DIRECT_SHARE_A_SECOND["cluster" if scenario.cluster else "standalone"]
+            run(grow(chance, 1000, room), pause=1100 / (most * share))
         elif scenario.workload in ("growth", "large values"):
             run(grow(chance, 100 if scenario.workload == "growth" else 50_000, room))
         stats, evictions = proxy.stats(), [redis.info("stats")["evicted_keys"] for redis in servers]

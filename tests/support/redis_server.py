@@ -59,6 +59,10 @@ class Redis(Server):
     def wait_for_blocked(self, count=1):
         wait_until(lambda: self.info("clients")["blocked_clients"] == count)
 
+    def wait_for_rehashing(self):
+        """Until then its memory includes the old half of a table that has grown."""
+        wait_until(lambda: b"rehashing target" not in self.call("DEBUG", "HTSTATS", 0))
+
     def wait_for_sync(self):
         wait_until(lambda: self.info("replication").get("master_link_status") == "up")
 

@@ -114,8 +114,7 @@ def used_by(server):
 
 
 def leave_room(server, percent_full):
-    """Sets maxmemory once the server has finished growing its table, whose old half then goes."""
-    wait_until(lambda: b"rehashing target" not in server.call("DEBUG", "HTSTATS", 0))
+    server.wait_for_rehashing()
     limit = used_by(server) * 100 // percent_full
     server.call("CONFIG", "SET", "maxmemory", limit)
     return limit
