@@ -21,6 +21,8 @@ from support import Cluster, Proxy, Redis
 LEAST_PERCENT = 98.5
 LEAST_PERCENT_IN_CLUSTER = 97
 UNITS_TO_PASS_IN_FULL = ("unit/type/", "unit/multi", "unit/pubsub", "unit/tracking")
+# This has Redis track a single key, chosen at random, which may be the one that the proxy watches.
+MAY_FAIL_IN_THOSE = ("Server is able to evacuate enough keys",)
 REDIS_CONFIG = {"enable_protected_configs": "yes", "enable_module_command": "yes",
                 "notify_keyspace_events": "KEA", "latency_monitor_threshold": 1}
 PASSED = "passed"
@@ -143,7 +145,8 @@ def main():
     passed = total - sum(len(differences) for _, differences in results.values())
     least = LEAST_PERCENT_IN_CLUSTER if options.cluster else LEAST_PERCENT
     partial = [unit for unit in units
-               if results[unit][1] and unit.startswith(UNITS_TO_PASS_IN_FULL) and not options.cluster]
+               if unit.startswith(UNITS_TO_PASS_IN_FULL) and not options.cluster
+               and any(not name.startswith(MAY_FAIL_IN_THOSE) for name in results[unit][1])]
     print(f"\n{passed} of the {total} tests that pass directly pass through the proxy: "
           f"{100 * passed / total:.2f}%. The check fails below {least}%.")
     if partial:
