@@ -3,6 +3,7 @@
 import pytest
 
 from support import LOOPBACK, Push, commands, wait_until
+from support.versions import IS_VALKEY
 
 BLOCKED_AND_WAKER = """
     BLPOP a b 0; RPUSH b v; BRPOP a 0; RPUSH a v; BLMOVE a d LEFT RIGHT 0; RPUSH a v; BRPOPLPUSH a d 0;
@@ -116,6 +117,7 @@ def test_a_monitor_sees_commands_until_it_resets(proxy, client):
     assert monitor("GET", "k") == b"v"
 
 
+@pytest.mark.skipif(IS_VALKEY, reason="Valkey 9.1 debugs the scripts of other clients, also with no proxy")
 def test_the_script_debugger_stays_with_its_client(proxy, client):
     debugged = proxy.connect()
     debugged("SCRIPT", "DEBUG", "YES")
