@@ -38,7 +38,7 @@ static struct script record_script = {.source =
 
 /* Keys that need no record until a time, by 64 bits of a salted hash. It may forget one at any moment. */
 struct bucket {
-    _Alignas(64) uint64_t fingerprints[BUCKET_SIZE];
+    uint64_t fingerprints[BUCKET_SIZE];
     uint32_t until_s[BUCKET_SIZE];
 };
 
