@@ -107,7 +107,7 @@ static void on_check(void)
 static void on_info(struct node *master, struct slice info)
 {
     (void)info;
-    for (const struct chore *chore = chores; chore < chores + COUNT_OF(chores); chore++)
+    ARRAY_FOREACH (const struct chore, chore, chores, COUNT_OF(chores))
         if (chore->run_for_master && may_run(chore))
             chore->run_for_master(master);
 }

@@ -15,7 +15,7 @@ static void forget_old_periods(struct ranking *ranking)
     int64_t now = ranking->period_us ? loop_now_us() / ranking->period_us : 0;
     for (ranking->period = MAX(ranking->period, now - RANKING_PERIODS); ranking->period < now;) {
         int64_t reused = ++ranking->period % RANKING_PERIODS;
-        for (struct ranked *place = ranking->places; place < ranking->places + RANKING_SIZE; place++) {
+        ARRAY_FOREACH (struct ranked, place, ranking->places, RANKING_SIZE) {
             place->total -= place->counts[reused];
             place->counts[reused] = 0;
             place->score = place->total;
@@ -29,7 +29,7 @@ static struct ranked *find_or_replace(struct ranking *ranking, struct slice name
     HASH_VALUE(name.data, name.size, hash);
     struct ranked *bucket = &ranking->places[(size_t)(hash % (RANKING_SIZE / BUCKET_SIZE)) * BUCKET_SIZE],
                   *weakest = bucket;
-    for (struct ranked *place = bucket; place < bucket + BUCKET_SIZE; place++) {
+    ARRAY_FOREACH (struct ranked, place, bucket, BUCKET_SIZE) {
         if (place->hash == hash && place->name.data && slice_equal(place->name, name))
             return place;
         if (place->score < weakest->score)

@@ -61,7 +61,7 @@ static struct slice take_pattern(struct slice *name)
 static void learn_families(void)
 {
     struct families families = {0};
-    for (const struct ranked *writer = writers.places; writer < writers.places + RANKING_SIZE; writer++) {
+    ARRAY_FOREACH (const struct ranked, writer, writers.places, RANKING_SIZE) {
         if (writer->total == 0)
             continue;
         struct slice rest = writer->name, pattern = take_pattern(&rest);
@@ -77,7 +77,7 @@ static void learn_families(void)
 static struct ranking *writers_ranking(void)
 {
     learn_families();
-    for (struct ranked *writer = writers.places; writer < writers.places + RANKING_SIZE; writer++) {
+    ARRAY_FOREACH (struct ranked, writer, writers.places, RANKING_SIZE) {
         if (writer->total == 0)
             continue;
         struct slice rest = writer->name;

@@ -430,7 +430,7 @@ static void start_tidying(void)
     tidying->file = places.file ? alloc_printf("%s", places.file) : NULL;
     add_folder(tidying, places.folder ? alloc_printf("%s", places.folder) : NULL);
     struct catalog catalog = catalog_read(CATALOG_EVERY_DB, 0);
-    for (const struct listed_pass *listed = catalog.at; listed < catalog.at + catalog.count; listed++) {
+    ARRAY_FOREACH (const struct listed_pass, listed, catalog.at, catalog.count) {
         if (!archive_is_local(listed->host, listed->path))
             continue;
         catalog_prolong(listed);

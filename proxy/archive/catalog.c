@@ -124,7 +124,7 @@ static void write_entry(const struct batch_origin *origin, const char *proxy, co
 static void drop_oldest(const struct batch_origin *origin)
 {
     struct catalog catalog = catalog_read(origin->db, 0);
-    for (const struct listed_pass *listed = catalog.at; listed < catalog.at + catalog.count; listed++) {
+    ARRAY_FOREACH (const struct listed_pass, listed, catalog.at, catalog.count) {
         if (!listed->stands_for_more || by_series(&listed->origin, origin) != 0)
             continue;
         struct shared_change change = {SECTION, name_of(&listed->origin), .removes = true};

@@ -194,9 +194,11 @@ static void arrive(void *context, const char *error)
 static void ask_for_other_databases(struct restoration *restoration)
 {
     const struct request *request = pass_of(restoration)->request;
+    if (!request)
+        return;
     const struct latest *latest = &restoration->search.latest;
     struct buffer asked = {0};
-    for (const struct copy *copy = latest->at; request && copy < latest->at + latest->count; copy++) {
+    ARRAY_FOREACH (const struct copy, copy, latest->at, latest->count) {
         bool is_asked = copy->db == request->db;
         for (size_t at = 0; !is_asked && at < buffer_size(&asked); at += sizeof copy->db)
             is_asked = memcmp(buffer_slice(&asked).data + at, &copy->db, sizeof copy->db) == 0;
@@ -309,7 +311,7 @@ static void send_rows(struct restoration *restoration, const redisReply *page, c
         control_call_add_key(&call, rows[i].key);
     words_add_integer(&call.words, restoration->page_mode);
     stamp_memory_add_term(&call.words, topology_node(sending->slot));
-    for (const struct row *row = rows; row < rows + count; row++) {
+    ARRAY_FOREACH (const struct row, row, rows, count) {
         words_add(&call.words, fetched(page, row->place, FETCHED_EXPIRY));
         words_add(&call.words, fetched(page, row->place, FETCHED_VALUE));
         words_add_integer(&call.words, copies[row->place].bytes);

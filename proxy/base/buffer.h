@@ -10,6 +10,11 @@
 /* Allocation that cannot fail. The proxy holds no state, so without memory it just stops. */
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+/* An array that was never allocated is NULL, to which C does not allow adding even 0. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define ARRAY_FOREACH(type, item, array, count)                                                              \
+    for (type *item = (array); item && item < (array) + (count); item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 /* Under AddressSanitizer freed memory is not kept for reuse, which would hide a use after free. */
 #if defined(__SANITIZE_ADDRESS__)

@@ -118,7 +118,7 @@ static void send_file(struct evhttp_request *request, struct slice path)
 {
     if (slice_equal(path, SLICE("/")))
         path = SLICE("/index.html");
-    for (const struct file *file = files; file < files + COUNT_OF(files); file++) {
+    ARRAY_FOREACH (const struct file, file, files, COUNT_OF(files)) {
         if (slice_equal(path, slice_of(file->name))) {
             struct buffer body = {0};
             buffer_append(&body, (struct slice){(const char *)file->bytes, file->size});

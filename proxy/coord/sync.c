@@ -235,7 +235,7 @@ void shared_refresh(shared_done done, void *context)
 void shared_write(const struct shared_change *changes, size_t count, shared_done done, void *context)
 {
     struct words words = {0};
-    for (const struct shared_change *change = changes; change < changes + count; change++) {
+    ARRAY_FOREACH (const struct shared_change, change, changes, count) {
         struct buffer field = {0};
         buffer_printf(&field, "%s:", change->section);
         buffer_append(&field, change->name);

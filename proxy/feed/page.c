@@ -271,7 +271,7 @@ static void fill(struct source *source)
 static struct source *oldest_source(struct page *page, bool *must_fill)
 {
     struct source *oldest = NULL;
-    for (struct source *source = page->sources; source < page->sources + page->count; source++) {
+    ARRAY_FOREACH (struct source, source, page->sources, page->count) {
         if (is_drained(source)) {
             *source->place = source->read_to;
             *must_fill |= source->has_more;
@@ -311,7 +311,7 @@ static void merge(struct gather *gather)
         return;
     }
     gather_begin(&page->gather, merge);
-    for (struct source *source = page->sources; source < page->sources + page->count; source++)
+    ARRAY_FOREACH (struct source, source, page->sources, page->count)
         if (is_drained(source) && source->has_more)
             fill(source);
     gather_end(&page->gather);

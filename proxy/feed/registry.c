@@ -210,8 +210,7 @@ static void tend_terms(void)
 
 static void tend_feeds(void)
 {
-    for (const struct feed *feed = registry.feeds; feed && feed < registry.feeds + registry.feed_count;
-         feed++) {
+    ARRAY_FOREACH (const struct feed, feed, registry.feeds, registry.feed_count) {
         if (!shared_first(TERMS))
             replace_feed(feed->db, NULL);
         else if (feed->is_lost)

@@ -147,7 +147,7 @@ static const char *server_name(size_t index)
     const struct address_list *given = &settings->upstream.addresses;
     if (settings->upstream_tls_server_name)
         return index == 0 ? settings->upstream_tls_server_name : NULL;
-    for (const struct address *address = given->at; address < given->at + given->count; address++)
+    ARRAY_FOREACH (const struct address, address, given->at, given->count)
         if (!address->is_unix && !socket_host_is_numeric(address->host) && index-- == 0)
             return address->host;
     return NULL;

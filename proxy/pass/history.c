@@ -366,7 +366,7 @@ static void remove_oldest_stored(void)
 {
     struct pass_records records = history_read();
     int counts[2] = {0};
-    for (const struct pass_record *record = records.at; record < records.at + records.count; record++)
+    ARRAY_FOREACH (const struct pass_record, record, records.at, records.count)
         if (!record->is_running && shared_find(PASSES, record->id) &&
             ++counts[record_number(record, "deleted") > 0] > MOST_KEPT)
             remove_entries(record->id);
@@ -472,7 +472,7 @@ static void await_ends(void *context)
     struct stop *stop = context;
     bool must_wait = false;
     struct pass_records records = history_read();
-    for (const struct pass_record *record = records.at; record < records.at + records.count; record++)
+    ARRAY_FOREACH (const struct pass_record, record, records.at, records.count)
         must_wait |= (!stop->id || slice_equal(record->id, slice_of(stop->id))) && may_still_delete(record);
     history_free(&records);
     for (const struct pass *pass = pass_first(); pass; pass = pass->next)

@@ -449,7 +449,7 @@ static bool overlaps(const struct family_entry *entry, const struct family_entry
     struct slice start = {glob.data, strcspn(glob.data, "*?[")};
     /* Question marks alone match any name of their length, which one example would seldom show. */
     bool is_only_a_length = glob.size > 0 && strspn(glob.data, "?") == glob.size;
-    for (const struct family_entry *other = all; other < all + count; other++) {
+    ARRAY_FOREACH (const struct family_entry, other, all, count) {
         const struct leaf *leaf = other->leaf;
         if (other != entry && slice_starts_with(leaf->example, start) &&
             (is_only_a_length ? leaf->shortest_name <= glob.size && glob.size <= leaf->longest_name
@@ -468,7 +468,7 @@ struct family_rows families_largest(struct families *families, size_t most)
     qsort(entries, count, sizeof *entries, most_bytes_first);
     count = join_strays(entries, count);
     qsort(entries, count, sizeof *entries, most_bytes_first);
-    for (const struct family_entry *entry = entries; entry < entries + count; entry++) {
+    ARRAY_FOREACH (const struct family_entry, entry, entries, count) {
         const struct leaf *leaf = entry->leaf;
         if (rows.count == most || slice_equal(family_glob(&entry->family), STAR))
             tally_add(&rows.others, &leaf->tally);

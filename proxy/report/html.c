@@ -154,7 +154,7 @@ static void write_rows(const struct table *table, struct buffer *out)
     int64_t full_bytes = 1;
     for (size_t i = 0; i < table->row_count; i++)
         full_bytes = MAX(full_bytes, bar_bytes(table->rows[i].bar));
-    for (const struct table_row *row = table->rows; row < table->rows + table->row_count; row++) {
+    ARRAY_FOREACH (const struct table_row, row, table->rows, table->row_count) {
         buffer_printf(out, "<tr>");
         write_name(row, out);
         if (table->bars != BARS_NONE)
@@ -196,7 +196,7 @@ static void write_table(const struct page *page, const struct table *table, stru
 
 static void write_advice(const struct page *page, struct buffer *out)
 {
-    for (const struct advice *advice = page->advice; advice < page->advice + page->advice_count; advice++) {
+    ARRAY_FOREACH (const struct advice, advice, page->advice, page->advice_count) {
         buffer_printf(out, "<section class=\"card half\"><h3>%s</h3>", advice->title);
         write_between(out, "<p>", buffer_slice(&advice->text), "</p>");
         if (buffer_size(&advice->command) > 0)

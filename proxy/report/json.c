@@ -71,7 +71,7 @@ static json_t *with_tally(json_t *object, const struct tally *tally)
 static json_t *families_of(const struct family_rows *rows)
 {
     json_t *list = json_array();
-    for (const struct family_row *row = rows->at; row < rows->at + rows->count; row++)
+    ARRAY_FOREACH (const struct family_row, row, rows->at, rows->count)
         json_array_append_new(
             list, with_tally(json_pack("{ss sb}", "pattern", row->family.glob, "overlaps", row->overlaps),
                              &row->tally));
@@ -81,8 +81,7 @@ static json_t *families_of(const struct family_rows *rows)
 static json_t *largest_of(const struct findings *findings)
 {
     json_t *list = json_array();
-    for (const struct large_key *key = findings->largest; key < findings->largest + findings->largest_count;
-         key++) {
+    ARRAY_FOREACH (const struct large_key, key, findings->largest, findings->largest_count) {
         const struct measurement *found = &key->measurement;
         json_array_append_new(
             list, json_pack("{so sb ss sI sb so so}", "key", text_of(large_key_name(key)), "truncated",

@@ -345,8 +345,7 @@ static void advise_on_sweeping(struct page *page)
 {
     const struct findings *findings = page->findings;
     const struct family_row *best = NULL;
-    for (const struct family_row *row = findings->rows.at; row < findings->rows.at + findings->rows.count;
-         row++)
+    ARRAY_FOREACH (const struct family_row, row, findings->rows.at, findings->rows.count)
         if (is_safe_to_name(row, findings) &&
             tally_stale(&row->tally).bytes > (best ? tally_stale(&best->tally).bytes : 0))
             best = row;

@@ -38,7 +38,7 @@ struct widths {
 static struct widths widths_of(const struct table *table)
 {
     struct widths widths = {.name = LEAST_NAME_WIDTH};
-    for (const struct table_row *row = table->rows; row < table->rows + table->row_count; row++) {
+    ARRAY_FOREACH (const struct table_row, row, table->rows, table->row_count) {
         struct buffer name = {0};
         write_name(row, &name);
         widths.name = MAX(widths.name, MIN((int)buffer_size(&name), MOST_NAME_WIDTH));
@@ -67,7 +67,7 @@ static void write_table(const struct page *page, const struct table *table, stru
     buffer_printf(out, "\n%-*s", widths.name, table->subject);
     for (size_t i = 0; table->headings[i]; i++)
         buffer_printf(out, "  %*s", widths.columns[i], table->headings[i]);
-    for (const struct table_row *row = table->rows; row < table->rows + table->row_count; row++) {
+    ARRAY_FOREACH (const struct table_row, row, table->rows, table->row_count) {
         buffer_append(out, SLICE("\n"));
         size_t start = buffer_size(out);
         write_name(row, out);
@@ -83,7 +83,7 @@ static void write_table(const struct page *page, const struct table *table, stru
 static void write_notes(const struct page *page, struct buffer *out)
 {
     const struct family_rows *rows = &page->findings->rows;
-    for (const struct family_row *row = rows->at; row < rows->at + rows->count; row++) {
+    ARRAY_FOREACH (const struct family_row, row, rows->at, rows->count) {
         if (!row->overlaps)
             continue;
         buffer_printf(out, "In a rule, ");
@@ -98,14 +98,14 @@ static void write_notes(const struct page *page, struct buffer *out)
 void page_write_text(const struct page *page, struct buffer *out)
 {
     write_line(out, &page->summary);
-    for (const struct figure *figure = page->figures; figure < page->figures + page->figure_count; figure++)
+    ARRAY_FOREACH (const struct figure, figure, page->figures, page->figure_count)
         buffer_printf(out, "%s: %" PRId64 " keys, %s (%s).\n", figure->label, figure->amount.keys,
                       figure->size.text, figure->share.text);
     for (size_t i = 0; i < page->table_count; i++)
         write_table(page, &page->tables[i], out);
     buffer_append(out, SLICE("\n"));
     write_notes(page, out);
-    for (const struct advice *advice = page->advice; advice < page->advice + page->advice_count; advice++) {
+    ARRAY_FOREACH (const struct advice, advice, page->advice, page->advice_count) {
         buffer_append(out, SLICE("\n"));
         buffer_append(out, buffer_slice(&advice->text));
         buffer_append(out, buffer_size(&advice->command) > 0 ? SLICE(" ") : SLICE(""));

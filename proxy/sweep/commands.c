@@ -76,7 +76,7 @@ static void write_number(struct buffer *reply, const char *name, int64_t value)
 static const struct pass_record *running_pass(const struct pass_records *records)
 {
     const struct pass_record *shown = NULL;
-    for (const struct pass_record *record = records->at; record < records->at + records->count; record++)
+    ARRAY_FOREACH (const struct pass_record, record, records->at, records->count)
         if (record->is_running && (!shown || (shown->in_background && !record->in_background)))
             shown = record;
     return shown;
@@ -85,7 +85,7 @@ static const struct pass_record *running_pass(const struct pass_records *records
 static struct slice last_line(const struct pass_records *records, bool in_background)
 {
     const struct pass_record *last = NULL;
-    for (const struct pass_record *record = records->at; record < records->at + records->count; record++)
+    ARRAY_FOREACH (const struct pass_record, record, records->at, records->count)
         if (record->in_background == in_background && record_text(record, "summary").size > 0 &&
             (!last || record->updated_ms > last->updated_ms))
             last = record;

@@ -81,7 +81,7 @@ static char *detail_for(struct slice key, int db)
 static void add_details(struct batch *keys, int db)
 {
     bool has_any = false;
-    for (struct row *row = keys->at; row < keys->at + keys->count; row++) {
+    ARRAY_FOREACH (struct row, row, keys->at, keys->count) {
         free((char *)row->detail.data);
         char *detail = detail_for(row->key, db);
         row->detail = (struct slice){detail, detail ? strlen(detail) : 0};

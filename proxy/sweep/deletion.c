@@ -413,7 +413,7 @@ static void start_on_keys(struct walk *walk, int64_t left)
         return;
     }
     move_rows(&own->next, &walk->step.keys, (size_t)count);
-    for (struct row *row = own->next.at; row < own->next.at + own->next.count; row++) {
+    ARRAY_FOREACH (struct row, row, own->next.at, own->next.count) {
         free((char *)row->detail.data); /* one for copy.lua, if a reload has just turned the archive off */
         row->detail = (struct slice){0};
     }

@@ -302,7 +302,7 @@ static void add_idle_rules(struct pass *pass, int selected_db)
 {
     struct plan *plan = pass->state;
     const struct rule_index *rules = verdict_proposing_rules(&plan->proposal);
-    for (const struct sourced_rule *at = rules->at; at && at < rules->at + rules->count; at++) {
+    ARRAY_FOREACH (const struct sourced_rule, at, rules->at, rules->count) {
         bool has_row = !verdict_may_propose(&plan->proposal, at, RULE_ANY_DB);
         for (const struct walk *walk = pass->walks; walk && !has_row; walk = walk->next)
             has_row = find_tally(plan, walk->db, at->rule->text);

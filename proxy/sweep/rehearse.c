@@ -53,7 +53,7 @@ static void on_use_known(void *context)
 {
     struct walk *walk = context;
     struct batch *keys = &walk->step.keys;
-    for (struct row *row = keys->at; row && row < keys->at + keys->count; row++)
+    ARRAY_FOREACH (struct row, row, keys->at, keys->count)
         if (row->use != USE_NONE)
             set_aside(walk, row, kept_for_use(row->use));
     batch_prune(keys);

@@ -47,8 +47,7 @@ static void finish(struct listing *listing, const char *error)
         resp_array(&listing->request->reply, listing->shown_count);
         buffer_move(&listing->request->reply, &listing->shown);
     }
-    for (struct source *source = listing->sources; source < listing->sources + listing->source_count;
-         source++) {
+    ARRAY_FOREACH (struct source, source, listing->sources, listing->source_count) {
         while (source->entries)
             found_tasks_drop_first(&source->entries);
         words_free(&source->cursor);
@@ -114,8 +113,7 @@ static void read_page(struct source *source)
 static struct source *soonest_source(struct listing *listing)
 {
     struct source *soonest = NULL;
-    for (struct source *source = listing->sources; source < listing->sources + listing->source_count;
-         source++) {
+    ARRAY_FOREACH (struct source, source, listing->sources, listing->source_count) {
         if (!source->entries && !source->exhausted)
             read_page(source);
         else if (source->entries && (!soonest || source->entries->score < soonest->entries->score))

@@ -342,7 +342,7 @@ void operation_run(struct operation *operation)
         return;
     }
     gather_begin(&operation->answers, rows_answered);
-    for (struct task_row *row = operation->rows; row < operation->rows + operation->count; row++) {
+    ARRAY_FOREACH (struct task_row, row, operation->rows, operation->count) {
         if (needs_running(row)) {
             gather_expect(&operation->answers);
             write_row(task_batch_add_row(partition_of_row(row), action, row_answered, operation), row);
@@ -417,7 +417,7 @@ static void peeked(struct gather *answers)
 static void peek(struct operation *operation)
 {
     gather_begin(&operation->answers, peeked);
-    for (struct task_row *row = operation->rows; row < operation->rows + operation->count; row++) {
+    ARRAY_FOREACH (struct task_row, row, operation->rows, operation->count) {
         gather_expect(&operation->answers);
         if (operation->kind->is_capture)
             task_batch_add(operation->request->db, "peek_held", row->id, buffer_slice(&row->values),

@@ -145,7 +145,7 @@ static void set_asleep(struct pop *pop, bool is_asleep)
 {
     pop->is_asleep = is_asleep;
     pop->has_slept = true;
-    for (struct place *place = pop->places; place < pop->places + pop->place_count; place++) {
+    ARRAY_FOREACH (struct place, place, pop->places, pop->place_count) {
         if (is_asleep)
             DL_APPEND(place->line->sleeping, place);
         else
@@ -262,7 +262,7 @@ static void hand_out_copies(struct line *line)
 {
     bool is_next = true;
     line->looks_ahead = false;
-    for (struct copy *copy = line->copies; copy < line->copies + line->copy_count; copy++) {
+    ARRAY_FOREACH (struct copy, copy, line->copies, line->copy_count) {
         line->looks_ahead |= copy->is_stale;
         if (!copy->pop) {
             if ((is_next &= copy->is_stale))

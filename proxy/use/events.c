@@ -23,7 +23,7 @@ static struct record {
 
 static void read_times(void)
 {
-    for (struct record *record = records; record < records + EVENT_COUNT; record++) {
+    ARRAY_FOREACH (struct record, record, records, EVENT_COUNT) {
         const struct shared_entry *entry = shared_find(SECTION, slice_of(record->name));
         if (!entry || !slice_to_integer(entry->value, &record->stored_ms))
             record->stored_ms = 0;
@@ -58,7 +58,7 @@ void event_note(enum event_kind event, int64_t time_ms)
 
 void events_store(void)
 {
-    for (const struct record *record = records; record < records + EVENT_COUNT; record++)
+    ARRAY_FOREACH (const struct record, record, records, EVENT_COUNT)
         if (record->noted_ms > record->stored_ms)
             store(record);
 }

@@ -403,7 +403,7 @@ static int64_t unless_trusted(int64_t time_ms)
 static const struct clock_copy *bridge_to(int64_t follows_ms, int db)
 {
     const struct clock_copy *best = NULL;
-    for (const struct copy *each = copies; each < copies + copy_count; each++)
+    ARRAY_FOREACH (const struct copy, each, copies, copy_count)
         if ((db == each->db || db == ANY_DATABASE) &&
             follows_ms - each->copy.began_ms <= each->copy.bridges_ms &&
             (!best || each->copy.whole_from_ms < best->whole_from_ms))

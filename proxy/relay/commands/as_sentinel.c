@@ -105,7 +105,7 @@ static void write_help(struct request *request)
 {
     resp_array(&request->reply, COUNT_OF(subcommands) + 1);
     resp_status(&request->reply, "SENTINEL <subcommand> [<arg> ...]. lcnproxy has these subcommands:");
-    for (const struct subcommand *each = subcommands; each < subcommands + COUNT_OF(subcommands); each++)
+    ARRAY_FOREACH (const struct subcommand, each, subcommands, COUNT_OF(subcommands))
         buffer_printf(&request->reply, "+%s%s\r\n", each->name, each->takes_name ? " <master-name>" : "");
 }
 

@@ -193,7 +193,7 @@ void auth_ask(struct request *request, struct slice command, enum auth_as as, re
 
 void auth_tend(void)
 {
-    for (struct auth_connection *auth = connections; auth < connections + MOST_CONNECTIONS; auth++) {
+    ARRAY_FOREACH (struct auth_connection, auth, connections, MOST_CONNECTIONS) {
         if (!auth->connection)
             continue;
         if (auth->connection->node != topology_node(NO_SLOT))
