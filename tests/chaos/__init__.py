@@ -3,9 +3,9 @@
 import collections
 import random
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
-from support import Proxy
+from support import Proxy, wait_until
 
 from . import mirror, packing, policy, tasks, undo, workers
 from .faults import ClusterFaults, SentinelFaults
@@ -21,7 +21,7 @@ CREW = [
     packing.Packer,
 ]
 SIGNS_OF_WORK = ["writes acknowledged", "stale keys seen swept", "tasks fired", "tasks answered",
-                 "rights checked", "changes mirrored", "mirrored keys compared"]
+                 "rights checked", "changes mirrored", "mirrored keys compared", "stamps packed"]
 
 
 def settings_of(index):
@@ -57,6 +57,12 @@ def plant_unstamped_key(faults):
         master.connect().reply("SET", "cache:unstamped", 1)
 
 
+def wait_for_signs_of_work(crew):
+    """In a short run, a fault may spoil every try at a rare step. The audit names what is still missing."""
+    with suppress(AssertionError):
+        wait_until(lambda: all(worker.counts[sign] for worker in crew for sign in worker.signs_of_work))
+
+
 def audit(crew, client, counts):
     violations = []
     for worker in crew:
@@ -82,6 +88,7 @@ def run(directory, topology, seed, rounds):
             worker.start()
         faults.workers = crew
         inflict(faults, rounds, counts)
+        wait_for_signs_of_work(crew)
         for worker in crew:
             worker.stopping.set()
         for worker in crew:

@@ -15,7 +15,7 @@ class Packer(Worker):
     """
 
     settings = ({"stamp_pack_after": "50ms"}, {"stamp_pack_after": "50ms"})
-    signs_of_work = ("stamps packed", "stamps compared")
+    signs_of_work = ("stamps compared",)
 
     def __init__(self, *arguments):
         super().__init__(*arguments)

@@ -24,7 +24,7 @@ class Worker(threading.Thread):
     greeting = ()
     # Settings for the first and the second proxy. `sweep` is a list of rules, which are added to the others.
     settings = ({}, {})
-    # The counts that must not stay at 0.
+    # The counts that its steps must raise above 0. The run goes on until they have.
     signs_of_work = ()
     # For all workers. It is odd during a failover in which Redis may forget what it acknowledges.
     loss_phase = 0
