@@ -20,7 +20,7 @@ def write_keys(proxy: Server, keys: int, name_size: int) -> None:
 
 
 def used_memory(nodes: list[Server]) -> int:
-    """Without what connections and scripts take, once the servers have finished growing their tables."""
+    """Without what connections and scripts take, once it has stopped changing."""
     def now() -> int:
         return sum(node.number("INFO", "used_memory") - node.number("INFO", "mem_clients_normal")
                    for node in nodes)
@@ -41,7 +41,9 @@ def measure(keys: int, name_size: int, in_cluster: bool) -> None:
     with Servers() as servers:
         nodes = servers.cluster() if in_cluster else [servers.redis()]
         proxy = servers.lcnproxy(nodes[0], "--no-stamp", "*", "--sweep-time-percent", "100")
-        write_keys(proxy, keys, name_size)
+        # Each write moves a rehash on, so the second round frees the old half of the table of keys.
+        for _ in range(2):
+            write_keys(proxy, keys, name_size)
         without = used_memory(nodes)
         proxy.ask('PROXY CONFIG SET no-stamp ""')
         write_keys(proxy, keys, name_size)
