@@ -59,6 +59,11 @@ class Redis(Server):
     def wait_for_blocked(self, count=1):
         wait_until(lambda: self.info("clients")["blocked_clients"] == count)
 
+    def live_memory(self):
+        """Its used memory without the garbage of scripts, which newer servers count."""
+        self.call("EVAL", "collectgarbage()", 0)
+        return self.info("memory")["used_memory"]
+
     def wait_for_rehashing(self):
         """Until then its memory includes the old half of a table that has grown."""
         wait_until(lambda: b"rehashing target" not in self.call("DEBUG", "HTSTATS", 0))

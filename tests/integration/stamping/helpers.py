@@ -71,9 +71,8 @@ def pack_all(start_proxy, servers, **settings):
 
 
 def fill_to(redis, share):
-    """Sets maxmemory so that Redis is that full. Newer servers count the garbage of scripts."""
-    redis.call("EVAL", "collectgarbage()", 0)
-    redis.call("CONFIG", "SET", "maxmemory", int(redis.info("memory")["used_memory"] / share))
+    """Sets maxmemory so that Redis is that full."""
+    redis.call("CONFIG", "SET", "maxmemory", int(redis.live_memory() / share))
 
 
 def calls_of(redis, command):

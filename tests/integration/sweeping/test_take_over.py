@@ -107,15 +107,9 @@ FILL = """for i = 1, ARGV[1] do
 end"""
 
 
-def used_by(server):
-    """Without the garbage of scripts, which newer servers count."""
-    server.call("EVAL", "collectgarbage()", 0)
-    return server.info("memory")["used_memory"]
-
-
 def leave_room(server, percent_full):
     server.wait_for_rehashing()
-    limit = used_by(server) * 100 // percent_full
+    limit = server.live_memory() * 100 // percent_full
     server.call("CONFIG", "SET", "maxmemory", limit)
     return limit
 
@@ -133,7 +127,7 @@ def test_taking_over_stops_short_of_filling_redis(start_redis, start_proxy, verb
         while not error.done():
             write(application, names("live:", 20))
     needed_mb, done = re.fullmatch(r"OOM .* ([\d.]+) MB of room .*after (\d+) .*", error.result()).groups()
-    assert int(done) > 1000 and used_by(redis) < limit * 0.95
+    assert int(done) > 1000 and redis.live_memory() < limit * 0.95
     assert redis.info("stats")["evicted_keys"] == 0
 
     redis.call("CONFIG", "SET", "maxmemory", limit + int((float(needed_mb) + 0.1) * 2**20 / 0.95))
@@ -161,7 +155,7 @@ def test_the_fullest_master_of_a_cluster_sets_the_limit(start_proxy, cluster):
     try:
         limit = leave_room(full, 93)
         assert all("of room" in client.error("LCN", verb) for verb in ("ADOPT", "IMPORT"))
-        assert used_by(full) < limit * 0.95
+        assert full.live_memory() < limit * 0.95
     finally:
         full.call("CONFIG", "SET", "maxmemory", 0)
 
